@@ -1,0 +1,1 @@
+"""The only code that loops over rows. `protocol` says what a backend does; `choice` picks one."""

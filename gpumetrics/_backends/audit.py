@@ -1,0 +1,36 @@
+"""What backends find wrong with rows, as counters that add up across blocks, batches and ranks."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+
+@dataclass(slots=True)
+class Audit:
+    missing_scores: int = 0
+    missing_labels: int = 0
+    bad_weights: int = 0
+    stray_labels: int = 0
+    """Labels other than 0, 1 and -1, when no positive label was declared."""
+    stray_predictions: int = 0
+    labels: tuple[Any, ...] = ()
+    """The `extremes` of the labels that are not positive. Bool columns record none."""
+    predictions: tuple[Any, ...] = ()
+
+    def add(self, other: Self) -> None:
+        self.missing_scores += other.missing_scores
+        self.missing_labels += other.missing_labels
+        self.bad_weights += other.bad_weights
+        self.stray_labels += other.stray_labels
+        self.stray_predictions += other.stray_predictions
+        self.labels = extremes(self.labels, other.labels)
+        self.predictions = extremes(self.predictions, other.predictions)
+
+
+def extremes(seen: tuple[Any, ...], more: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The lowest and the highest of some labels, or fewer if fewer differ."""
+    if not more or more == seen:
+        return seen
+    if not seen and len(more) == 1:
+        return more
+    ordered = sorted({*seen, *more}, key=lambda label: (isinstance(label, str), label))
+    return (ordered[0], ordered[-1]) if len(ordered) > 1 else (ordered[0],)

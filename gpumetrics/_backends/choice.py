@@ -1,0 +1,62 @@
+"""Which backend evaluates some scores."""
+
+import warnings
+from functools import cache
+from pathlib import Path
+from sys import _getframe
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from gpumetrics._backends.cpu.backend import NUMPY
+from gpumetrics._backends.cuda.availability import why_unavailable
+from gpumetrics._backends.protocol import Backend, Column
+
+BackendName: TypeAlias = Literal["numpy", "cupy"] | None
+
+_PACKAGE = str(Path(__file__).parent.parent)
+
+
+def check_backend_name(name: BackendName) -> None:
+    if name not in (None, "numpy", "cupy"):
+        raise ValueError(f"backend must be None, 'numpy' or 'cupy', not {name!r}.")
+
+
+def choose_backend(scores: Column, name: BackendName) -> Backend:
+    on_host = type(scores) is np.ndarray
+    if name == "numpy" or (name is None and on_host):
+        return NUMPY
+    check_backend_name(name)
+    device = None if on_host else scores.device
+    problem = why_unavailable(device)
+    if problem is None:
+        return (
+            _cupy_backend("guest", _current_device())
+            if on_host
+            else _cupy_backend(scores.home, device)
+        )
+    if name == "cupy":
+        raise RuntimeError(f"backend='cupy' cannot run. {problem}")
+    _warn_once(f"CUDA data is being copied to the CPU and evaluated there. {problem}")
+    return NUMPY
+
+
+@cache
+def _cupy_backend(home: str, device: int) -> Backend:
+    from gpumetrics._backends.cuda.backend import CupyBackend
+
+    return CupyBackend(home, device)
+
+
+def _current_device() -> int:
+    import cupy
+
+    return int(cupy.cuda.runtime.getDevice())
+
+
+@cache
+def _warn_once(message: str) -> None:
+    level, frame = 1, _getframe()
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, RuntimeWarning, stacklevel=level)

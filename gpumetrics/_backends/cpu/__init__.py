@@ -1,0 +1,1 @@
+"""The NumPy backend: work in cache-sized blocks, keys-only sorts, and threads on large inputs."""

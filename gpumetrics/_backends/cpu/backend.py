@@ -1,0 +1,111 @@
+"""The backend protocol on NumPy arrays."""
+
+from contextlib import nullcontext
+from copy import copy
+from typing import Any
+
+import numpy as np
+
+from gpumetrics._backends import keys
+from gpumetrics._backends.audit import Audit
+from gpumetrics._backends.cpu import counting
+from gpumetrics._backends.cpu.counting import count_into
+from gpumetrics._backends.cpu.ranking import Ranking
+from gpumetrics._backends.cpu.screening import screen
+from gpumetrics._backends.cpu.unweighted import rank_unweighted, small_roc_auc
+from gpumetrics._backends.cpu.weighted import rank_weighted
+from gpumetrics._backends.histogram import curve_from_table
+from gpumetrics._backends.protocol import Bins, Rows, StoredRows, table_shape
+from gpumetrics._metrics.areas import ROC, Area
+from gpumetrics._metrics.arrays import Array, to_host
+from gpumetrics._metrics.curve import Curve
+from gpumetrics._metrics.thresholds import Thresholds
+
+# Up to this many rows, AUROC is fastest as a rank sum.
+SMALL = 1 << 12
+# From this many rows, a histogram of narrow scores beats sorting them.
+HISTOGRAM_ROWS = 1 << 14
+
+
+class NumpyBackend:
+    def binarize(self, scores: Array, thresholds: Thresholds, audit: Audit) -> Array:
+        cuts = thresholds.cuts(scores.dtype)
+        flat = scores.reshape(-1)
+        decisions = np.zeros((len(flat), len(thresholds.values)), bool)
+        for start in range(0, len(flat), counting.COMPARING_BLOCK):
+            own = slice(start, start + counting.COMPARING_BLOCK)
+            block = keys.widen(flat[own])
+            if block.dtype.kind == "f":
+                audit.missing_scores += int(np.count_nonzero(np.isnan(block)))
+            np.greater_equal(block[:, None], cuts, out=decisions[own, : len(cuts)])
+        return thresholds.in_given_order(decisions.reshape(*scores.shape, decisions.shape[1]))
+
+    def count(self, rows: Rows, bins: Bins, audit: Audit) -> Array:
+        shape = table_shape(rows.scores.shape[:-1], bins)
+        table = np.zeros(shape, np.int64 if rows.weights is None else np.float64)
+        count_into(table, rows, bins, audit)
+        return table
+
+    def curve(self, rows: Rows, audit: Audit) -> Curve:
+        if _suits_histogram(rows):
+            return curve_from_table(self.count(rows, rows.scores.dtype, audit), rows.scores.dtype)
+        return _rank(rows, audit).curve()
+
+    def area(self, rows: Rows, area: Area, audit: Audit) -> float:
+        if area is ROC and rows.weights is None and len(rows.scores) <= SMALL:
+            return small_roc_auc(screen(rows, audit))
+        if _suits_histogram(rows):
+            return self.curve(rows, audit)._area(area)
+        return _rank(rows, audit).area(area)
+
+    def intake(self) -> "NumpyIntake":
+        return NumpyIntake()
+
+    def scope(self) -> nullcontext[None]:
+        return nullcontext()
+
+    def bring(self, array: Array) -> Array:
+        return to_host(array)
+
+
+class NumpyIntake:
+    def __init__(self) -> None:
+        self._audit = Audit()
+
+    def zeros(self, shape: tuple[int, ...], dtype: Any) -> Array:
+        return np.zeros(shape, dtype)
+
+    def count(self, rows: Rows, bins: Bins, table: Array) -> None:
+        count_into(table, rows, bins, self._audit)
+
+    def store(self, rows: Rows, into: StoredRows, offset: int) -> None:
+        if rows.scores.ndim == 2:
+            for task in range(len(rows.scores)):
+                self.store(rows.task(task), into[task], offset)
+            return
+        positive, scores, weights = screen(rows, self._audit)
+        kept = slice(offset, offset + len(scores))
+        into.classes[kept], into.scores[kept] = positive, scores
+        if into.weights is not None:
+            into.weights[kept] = weights
+        into.classes[kept.stop : offset + len(rows.scores)] = -1
+
+    def settled(self) -> nullcontext[None]:
+        return nullcontext()
+
+    def audit(self) -> Audit:
+        return copy(self._audit)
+
+    def clear_audit(self) -> None:
+        self._audit = Audit()
+
+
+def _suits_histogram(rows: Rows) -> bool:
+    return keys.is_narrow(rows.scores.dtype) and len(rows.scores) >= HISTOGRAM_ROWS
+
+
+def _rank(rows: Rows, audit: Audit) -> Ranking:
+    return (rank_unweighted if rows.weights is None else rank_weighted)(rows, audit)
+
+
+NUMPY = NumpyBackend()

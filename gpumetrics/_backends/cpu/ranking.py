@@ -1,0 +1,130 @@
+"""Rows in descending order of score, cut into stretches that are summed independently."""
+
+from abc import ABC, abstractmethod
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy import count_nonzero
+
+from gpumetrics._backends import keys
+from gpumetrics._backends.cpu import threads
+from gpumetrics._metrics.areas import Area, Totals
+from gpumetrics._metrics.arrays import Array
+from gpumetrics._metrics.curve import Curve
+from gpumetrics._metrics.thresholds import comparison_dtype
+
+BLOCK = 1 << 16
+
+
+class Stretch(ABC):
+    """Sorted rows that share no score with any other stretch."""
+
+    @abstractmethod
+    def prepare(self) -> Totals:
+        """The stretch's positives and negatives. This is called once, before the other methods."""
+
+    @abstractmethod
+    def row_keys(self) -> Array:
+        """Something that differs between neighbouring rows exactly where their scores do."""
+
+    @abstractmethod
+    def sums(self, ends: Array) -> tuple[Array, Array]:
+        """The positives and the negatives up to and including each of these rows."""
+
+    @abstractmethod
+    def keys(self, ends: Array) -> Array:
+        """The keys of these rows' scores."""
+
+    def count_points(self) -> int:
+        row_keys = self.row_keys()
+        return 1 + int(count_nonzero(row_keys[1:] != row_keys[:-1]))
+
+    def ends(self) -> Array:
+        """The last row of each distinct score."""
+        row_keys = self.row_keys()
+        is_end = np.empty(len(row_keys), bool)
+        np.not_equal(row_keys[1:], row_keys[:-1], out=is_end[:-1])
+        is_end[-1] = True
+        return is_end.nonzero()[0]
+
+
+def cut_between_ties(words: Array, payload_bits: int) -> list[Array]:
+    """Cut sorted words, whose lowest bits do not count, into pieces that no tie straddles.
+
+    A piece is shorter than two blocks, or else is one long tie.
+    """
+    if len(words) <= BLOCK:
+        return [words] if len(words) else []
+    payload = words.dtype.type((1 << payload_bits) - 1)
+    marks = words[::BLOCK]
+    starts, stops = (
+        words.searchsorted(marks & ~payload),
+        words.searchsorted(marks | payload, "right"),
+    )
+    cuts = {*starts.tolist(), *stops[stops - starts > BLOCK].tolist(), len(words)}
+    return [words[start:stop] for start, stop in pairwise(sorted(cuts))]
+
+
+def sortable(scores: Array) -> Array:
+    """Scores in 32 or 64 bits, the widths that NumPy sorts fastest."""
+    if keys.is_narrow(scores.dtype):
+        return keys.widen(scores) if keys.is_float(scores.dtype) else scores.astype(np.int32)
+    return scores
+
+
+class _Start(NamedTuple):
+    stretch: Stretch
+    tp: Any
+    fp: Any
+
+
+class Ranking:
+    def __init__(
+        self, stretches: list[Stretch], rows: int, dtype: np.dtype, mass: type[float]
+    ) -> None:
+        self._threads = threads.threads_for(rows)
+        self._dtype = dtype
+        self._mass = np.dtype(mass)
+        totals = threads.parallel_map(lambda stretch: stretch.prepare(), stretches, self._threads)
+        tp, fp = (list(accumulate((t[i] for t in totals), initial=mass())) for i in (0, 1))
+        self._starts = list(map(_Start, stretches, tp, fp))
+        self._totals = Totals(tp[-1], fp[-1])
+
+    def area(self, area: Area) -> float:
+        def fold(start: _Start) -> Any:
+            ends = start.stretch.ends()
+            tp, fp = np.empty((2, len(ends) + 1), self._mass)
+            tp[0], fp[0] = start.tp, start.fp
+            self._write_sums(start, ends, tp[1:], fp[1:])
+            return area.fold(tp, fp, self._totals)
+
+        return area.value(
+            lambda: threads.parallel_map(fold, self._starts, self._threads), self._totals
+        )
+
+    def curve(self) -> Curve:
+        sizes = threads.parallel_map(
+            lambda s: s.stretch.count_points(), self._starts, self._threads
+        )
+        thresholds = np.empty(sum(sizes), comparison_dtype(self._dtype))
+        tp, fp = np.empty((2, len(thresholds) + 1), self._mass)
+        tp[0] = fp[0] = 0
+        sorted_dtype = sortable(np.empty(0, self._dtype)).dtype
+
+        def write(job: tuple[_Start, int]) -> None:
+            start, first = job
+            ends = start.stretch.ends()
+            own = slice(first, first + len(ends))
+            thresholds[own] = keys.decode(start.stretch.keys(ends), sorted_dtype)
+            with np.errstate(over="ignore"):
+                self._write_sums(start, ends, tp[1:][own], fp[1:][own])
+
+        jobs = list(zip(self._starts, accumulate(sizes, initial=0), strict=False))
+        threads.parallel_map(write, jobs, self._threads)
+        return Curve(thresholds, tp, fp)
+
+    def _write_sums(self, start: _Start, ends: Array, tp: Array, fp: Array) -> None:
+        own_tp, own_fp = start.stretch.sums(ends)
+        np.add(own_tp, start.tp, out=tp)
+        np.add(own_fp, start.fp, out=fp)

@@ -1,0 +1,71 @@
+"""Packing rows into single words, and sorting those in threads."""
+
+import threading
+from collections.abc import Callable, Iterator
+
+import numpy as np
+
+from gpumetrics._backends import keys
+from gpumetrics._backends.audit import Audit
+from gpumetrics._backends.cpu import threads
+from gpumetrics._backends.cpu.screening import Block, screen_in_threads
+from gpumetrics._backends.protocol import Rows
+from gpumetrics._metrics.arrays import Array
+
+BLOCK = 1 << 16
+
+FRONT, BACK = 0, 1
+
+
+def sorted_sides(
+    rows: Rows, audit: Audit, dtype: np.dtype, pack: Callable[[int, Block], tuple[Array, Array]]
+) -> tuple[Array, Array]:
+    """Sort the words that `pack` makes of each block, which it sends to a front and a back side."""
+    packed = np.empty(len(rows.scores), dtype)
+    sizes = [0, 0]
+    lock = threading.Lock()
+
+    def fill(blocks: Iterator[tuple[int, Block]]) -> None:
+        for start, block in blocks:
+            front, back = pack(start, block)
+            with lock:
+                front_start, back_stop = sizes[FRONT], len(packed) - sizes[BACK]
+                sizes[FRONT] += len(front)
+                sizes[BACK] += len(back)
+            packed[front_start : front_start + len(front)] = front
+            packed[back_stop - len(back) : back_stop] = back
+
+    screen_in_threads(rows, audit, BLOCK, fill)
+    keys.close_gap(packed, *sizes)
+    sides = packed[: sizes[FRONT]], packed[sizes[FRONT] : sum(sizes)]
+    _sort(list(sides), threads.threads_for(sum(sizes)))
+    return sides
+
+
+def _sort(pieces: list[Array], thread_count: int) -> None:
+    """Sort each piece in place. Partitioning cuts them into one share for each thread first."""
+    shares = [(pieces, thread_count)]
+    while len(shares) < thread_count:
+        halves = threads.parallel_map(_halve, shares, thread_count)
+        shares = [half for pair in halves for half in pair]
+
+    def sort_share(share: tuple[list[Array], int]) -> None:
+        for piece in share[0]:
+            piece.sort()
+
+    threads.parallel_map(sort_share, shares, thread_count)
+
+
+def _halve(share: tuple[list[Array], int]) -> list[tuple[list[Array], int]]:
+    pieces, thread_count = share
+    if thread_count == 1:
+        return [share]
+    wanted = sum(map(len, pieces)) * (thread_count // 2) // thread_count
+    lower, upper = [], []
+    for piece in pieces:
+        if 0 < wanted < len(piece):
+            piece.partition(wanted)
+        lower.append(piece[:wanted])
+        upper.append(piece[wanted:])
+        wanted = max(wanted - len(piece), 0)
+    return [(lower, thread_count // 2), (upper, thread_count - thread_count // 2)]

@@ -1,0 +1,72 @@
+"""Sharing work among threads. NumPy releases the GIL inside its loops."""
+
+import os
+from collections.abc import Callable, Sequence
+from functools import cache
+from itertools import pairwise
+from typing import Any, TypeVar
+
+# Below this many rows each, waking a thread costs more than it saves.
+ROWS_PER_THREAD = 1 << 18
+# Beyond this, memory bandwidth and the GIL leave nothing to gain.
+MOST_THREADS = 8
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def threads_for(rows: int) -> int:
+    """How many threads so many rows deserve, within CPU affinity and OMP_NUM_THREADS."""
+    wanted = min(rows // ROWS_PER_THREAD, MOST_THREADS)
+    return 1 if wanted < 2 else min(wanted, _allowed())
+
+
+def _allowed() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    return max(1, min(cores or 1, int(limit) if limit.isdecimal() else MOST_THREADS))
+
+
+def shares(length: int, parts: int) -> list[tuple[int, int]]:
+    """Cut `range(length)` into nearly equal parts."""
+    return list(pairwise(length * part // parts for part in range(parts + 1)))
+
+
+def parallel_map(
+    function: Callable[[Item], Result], items: Sequence[Item], threads: int
+) -> list[Result]:
+    """`[function(item) for item in items]`, by the calling thread and up to `threads - 1` more."""
+    if threads == 1 or len(items) < 2:
+        return [function(item) for item in items]
+    results: list[Any] = [None] * len(items)
+    waiting = list(enumerate(items))[::-1]
+
+    def work() -> None:
+        try:
+            while True:
+                try:
+                    index, item = waiting.pop()
+                except IndexError:
+                    return
+                results[index] = function(item)
+        finally:
+            waiting.clear()  # an error or an interrupt stops the other threads too
+
+    helpers = [_pool().submit(work) for _ in range(min(threads, len(items)) - 1)]
+    work()
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+    return results
+
+
+@cache
+def _pool() -> Any:
+    from concurrent.futures import ThreadPoolExecutor  # slow to import, and small inputs need none
+
+    return ThreadPoolExecutor(MOST_THREADS - 1, thread_name_prefix="gpumetrics")
+
+
+if hasattr(os, "register_at_fork"):
+    # A child inherits the pool, but not its threads.
+    os.register_at_fork(after_in_child=_pool.cache_clear)

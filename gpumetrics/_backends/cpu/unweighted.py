@@ -1,0 +1,101 @@
+"""Ranking unweighted rows, each packed into one word as wide as its score.
+
+A key and a label need one bit more than the score has. So the key's top bit picks the front or the
+back side instead of being stored. The other bits move up, and the label takes the lowest.
+"""
+
+import numpy as np
+from numpy import count_nonzero
+
+from gpumetrics._backends import keys
+from gpumetrics._backends.audit import Audit
+from gpumetrics._backends.cpu import ranking
+from gpumetrics._backends.cpu.ranking import Ranking, Stretch, cut_between_ties, sortable
+from gpumetrics._backends.cpu.screening import Block
+from gpumetrics._backends.cpu.sorting import sorted_sides
+from gpumetrics._backends.protocol import Rows
+from gpumetrics._metrics.areas import ROC, Totals
+from gpumetrics._metrics.arrays import Array
+
+
+def rank_unweighted(rows: Rows, audit: Audit) -> Ranking:
+    word = keys.UNSIGNED[max(rows.scores.dtype.itemsize, 4)]
+    top_bit = 1 << (8 * word.itemsize - 1)
+
+    def pack(_: int, block: Block) -> tuple[Array, Array]:
+        positive, scores, _weights = block
+        words = keys.encode(sortable(scores))
+        to_back = words >= top_bit
+        words <<= 1
+        words |= positive
+        if not to_back.any():
+            return words, words[:0]
+        return words.compress(~to_back), words.compress(to_back)
+
+    front, back = sorted_sides(rows, audit, word, pack)
+    stretches: list[Stretch] = [
+        (_LongTie if _is_long_tie(words) else _Labelled)(words, side_bit)
+        for side, side_bit in ((front, 0), (back, top_bit))
+        for words in cut_between_ties(side, payload_bits=1)
+    ]
+    return Ranking(stretches, len(front) + len(back), rows.scores.dtype, int)
+
+
+def small_roc_auc(block: Block) -> float:
+    """AUROC as a rank sum: the fewest NumPy calls, which is all that counts on a few rows."""
+    positive, scores, _ = block
+    everyone = sortable(scores).copy()
+    positives = everyone.compress(positive)
+    everyone.sort()
+    positives.sort()
+    ranks = everyone.searchsorted(positives)
+    if count_nonzero(everyone[1:] == everyone[:-1]):
+        twice_ranks = int(np.add.reduce(ranks + everyone.searchsorted(positives, "right")))
+    else:
+        twice_ranks = 2 * int(np.add.reduce(ranks)) + len(ranks)
+    totals = Totals(len(positives), len(everyone) - len(positives))
+    return ROC.value(lambda: (twice_ranks - len(positives) ** 2,), totals)
+
+
+def _is_long_tie(words: Array) -> bool:
+    return len(words) > ranking.BLOCK and bool(words[0] >> 1 == words[-1] >> 1)
+
+
+class _Labelled(Stretch):
+    def __init__(self, words: Array, side_bit: int) -> None:
+        self._words = words
+        self._side_bit = side_bit
+
+    def prepare(self) -> Totals:
+        positives = int(count_nonzero((self._words & 1).astype(bool)))
+        return Totals(positives, len(self._words) - positives)
+
+    def row_keys(self) -> Array:
+        return self._words >> 1
+
+    def sums(self, ends: Array) -> tuple[Array, Array]:
+        tp = (self._words & 1).astype(np.int64)
+        tp = tp.cumsum(out=tp).take(ends, mode="wrap")  # "wrap" skips the bounds check
+        fp = ends - tp
+        fp += 1
+        return tp, fp
+
+    def keys(self, ends: Array) -> Array:
+        own = self._words.take(ends, mode="wrap")
+        own >>= 1
+        own |= self._side_bit
+        return own
+
+
+class _LongTie(_Labelled):
+    """One score, on any number of rows: a search finds where the negatives end."""
+
+    def prepare(self) -> Totals:
+        negatives = int(self._words.searchsorted(self._words[0] | 1))
+        return Totals(len(self._words) - negatives, negatives)
+
+    def row_keys(self) -> Array:
+        return self._words[:1]
+
+    def sums(self, ends: Array) -> tuple[Array, Array]:
+        return self.prepare()

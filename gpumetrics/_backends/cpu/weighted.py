@@ -1,0 +1,103 @@
+"""Ranking weighted rows with a keys-only sort of 64-bit words.
+
+A row's mass is its weight, negated if the row is negative. The word holds the score's key, and
+below it the mass itself if both fit in 32 bits, or else the number under which the mass is kept.
+"""
+
+import numpy as np
+
+from gpumetrics._backends import keys
+from gpumetrics._backends.audit import Audit
+from gpumetrics._backends.cpu.ranking import Ranking, Stretch, cut_between_ties, sortable
+from gpumetrics._backends.cpu.screening import Block
+from gpumetrics._backends.cpu.sorting import sorted_sides
+from gpumetrics._backends.protocol import Rows
+from gpumetrics._metrics.areas import Totals
+from gpumetrics._metrics.arrays import Array
+
+_WORD = np.dtype(np.uint64)
+
+
+def rank_weighted(rows: Rows, audit: Audit) -> Ranking:
+    packing = _Packing(rows)
+    words, _ = sorted_sides(rows, audit, _WORD, packing.pack)
+    pieces = cut_between_ties(words, packing.payload_bits)
+    # One allocation for all stretches gets huge pages.
+    sums = np.split(np.empty(len(words), np.complex128), np.cumsum([*map(len, pieces)], dtype=int))
+    stretches: list[Stretch] = [
+        _Weighted(piece, own, packing) for piece, own in zip(pieces, sums, strict=False)
+    ]
+    return Ranking(stretches, len(words), rows.scores.dtype, float)
+
+
+class _Packing:
+    def __init__(self, rows: Rows) -> None:
+        assert rows.weights is not None
+        length = len(rows.scores)
+        self._key_bits = 8 * max(rows.scores.dtype.itemsize, 4)
+        self._inline = self._key_bits == 32 and np.can_cast(rows.weights.dtype, np.float32)
+        self.payload_bits = 32 if self._inline else max(length.bit_length(), 64 - self._key_bits)
+        self._masses = np.empty(0 if self._inline else length)
+        # A word may hold only the start of a key. Then the whole is kept beside the mass.
+        self._truncated = self._key_bits + self.payload_bits > 64
+        self._keys = np.empty(length if self._truncated else 0, _WORD)
+
+    def pack(self, start: int, block: Block) -> tuple[Array, Array]:
+        positive, scores, weights = block
+        assert weights is not None
+        words = keys.encode(sortable(scores)).astype(_WORD, copy=False)
+        own = slice(start, start + len(words))
+        if self._truncated:
+            self._keys[own] = words
+        words <<= 64 - self._key_bits
+        signs = positive.astype(np.float32)
+        signs -= 0.5
+        if self._inline:
+            words |= np.copysign(weights, signs, out=signs).view(np.uint32)
+        else:
+            np.copysign(weights, signs, out=self._masses[own], dtype=np.float64)
+            words &= (1 << 64) - (1 << self.payload_bits)
+            words |= np.arange(own.start, own.stop, dtype=_WORD)
+        return words, words[:0]
+
+    def unpack(self, words: Array) -> Array:
+        """The masses of sorted words, which are replaced by their whole keys."""
+        if self._inline:
+            masses = words.astype(np.uint32).view(np.float32)
+        else:
+            numbers = (words & ((1 << self.payload_bits) - 1)).view(np.int64)
+            masses = self._masses.take(numbers, mode="wrap")
+        if not self._truncated:
+            words >>= 32
+            return masses
+        self._keys.take(numbers, out=words, mode="wrap")
+        if (words[1:] < words[:-1]).any():
+            order = words.argsort(kind="stable")  # close to linear on nearly sorted keys
+            words[:], masses = words.take(order), masses.take(order)
+        return masses
+
+
+class _Weighted(Stretch):
+    def __init__(self, words: Array, sums: Array, packing: _Packing) -> None:
+        self._words = words
+        self._sums = sums
+        self._packing = packing
+
+    def prepare(self) -> Totals:
+        masses = self._packing.unpack(self._words)
+        positive = np.maximum(masses, 0)
+        # A cumulative sum waits on each addition, so a complex one does both classes for one price.
+        self._sums.real, self._sums.imag = positive, positive - masses
+        with np.errstate(over="ignore", invalid="ignore"):
+            total = self._sums.cumsum(out=self._sums).item(-1)
+        return Totals(total.real, total.imag)
+
+    def row_keys(self) -> Array:
+        return self._words
+
+    def sums(self, ends: Array) -> tuple[Array, Array]:
+        sums = self._sums.take(ends, mode="wrap")
+        return sums.real, sums.imag
+
+    def keys(self, ends: Array) -> Array:
+        return self._words.take(ends, mode="wrap")

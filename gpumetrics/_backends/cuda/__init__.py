@@ -1,0 +1,1 @@
+"""The CuPy backend. Only `arrays` and `availability` can be imported without CuPy."""

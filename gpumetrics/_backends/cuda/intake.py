@@ -1,0 +1,116 @@
+"""A meter's updates on the GPU: one launch each, on the caller's stream, with no wait."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import cupy
+import numpy as np
+
+from gpumetrics._backends import keys
+from gpumetrics._backends.audit import Audit
+from gpumetrics._backends.cuda import launch
+from gpumetrics._backends.cuda.audit import AUDIT_WORDS, decode_audit
+from gpumetrics._backends.cuda.counting import Counter
+from gpumetrics._backends.cuda.places import Place, Stream, mark
+from gpumetrics._backends.protocol import Bins, Rows, StoredRows
+from gpumetrics._metrics.arrays import Array
+from gpumetrics._metrics.thresholds import Thresholds
+
+_MIXED_PRECISION = np.dtype(np.float32), np.dtype(np.float16), keys.BFLOAT16
+_current_device = cupy.cuda.runtime.getDevice
+
+
+class CupyIntake:
+    def __init__(self, place: Place) -> None:
+        self._place = place
+        self._last_stream = place.stream()
+        self._counters: dict[np.dtype, Counter] = {}
+        self._audit = self.zeros((AUDIT_WORDS,), np.int64)
+
+    def zeros(self, shape: tuple[int, ...], dtype: Any) -> Array:
+        with self._preparing():
+            return cupy.zeros(shape, dtype)
+
+    def count(self, rows: Rows, bins: Bins, table: Array) -> None:
+        counter = self._counters.get(rows.scores.dtype) or self._counter(bins, rows.scores.dtype)
+        self._submit(counter.count, rows, self._audit, table)
+
+    def store(self, rows: Rows, into: StoredRows, offset: int) -> None:
+        self._refuse_capture(
+            "A CurveMeter of 32-bit or 64-bit scores grows, so a CUDA graph cannot replay its "
+            "update. Call it outside the graph."
+        )
+        self._submit(self._store, rows, into, offset)
+
+    @contextmanager
+    def settled(self) -> Iterator[None]:
+        with self._place.scope():
+            # A graph may have been replayed on any stream.
+            cupy.cuda.runtime.deviceSynchronize()
+            yield
+
+    def audit(self) -> Audit:
+        return decode_audit(self._audit.get())
+
+    def clear_audit(self) -> None:
+        self._audit.fill(0)
+
+    def _counter(self, bins: Bins, dtype: np.dtype) -> Counter:
+        # Autocast may change the type between batches, and later updates must not allocate.
+        mixable = isinstance(bins, Thresholds) and dtype in _MIXED_PRECISION
+        with self._preparing():
+            for each in _MIXED_PRECISION if mixable else (dtype,):
+                self._counters[each] = Counter(self._place, bins, each)
+        return self._counters[dtype]
+
+    def _stream(self) -> Stream:
+        """The caller's stream, ordered after whichever this meter used before."""
+        stream = self._place.stream()
+        if stream.ptr != self._last_stream.ptr and not stream.is_capturing():
+            with cupy.cuda.Device(self._place.device):
+                stream.wait_event(mark(self._last_stream))
+            self._last_stream = stream
+        return stream
+
+    def _submit(self, work: Callable[..., None], rows: Rows, *arguments: Any) -> None:
+        place = self._place
+        if not place.owns(rows):
+            self._refuse_capture(
+                "In a CUDA graph, all of an update's arrays must be on one GPU and from one "
+                "framework. Move the labels, weights and where beside the scores."
+            )
+        elif _current_device() == place.device:
+            work(self._stream(), rows, *arguments)
+            return
+        stream = self._stream()
+        with place.reading(rows, wait=False) as readable:
+            work(stream, readable, *arguments)
+
+    def _store(self, stream: Stream, rows: Rows, into: StoredRows, offset: int) -> None:
+        kernel = launch.kernel(self._place, "rewrite.cu", f"store_rows<{launch.reader_name(rows)}>")
+        kernel.over_tiles(
+            stream,
+            rows.scores.shape,
+            launch.rows_argument(rows),
+            offset,
+            into.classes.shape[-1],
+            self._audit,
+            into.classes,
+            into.scores,
+            into.weights,
+        )
+
+    @contextmanager
+    def _preparing(self) -> Iterator[None]:
+        self._refuse_capture(
+            "This update has to allocate, which a CUDA graph cannot replay. Make one like it "
+            "before capturing, then call reset()."
+        )
+        self._stream()
+        with self._place.entered():
+            yield
+
+    def _refuse_capture(self, message: str) -> None:
+        if self._place.stream().is_capturing():
+            raise RuntimeError(message)

@@ -1,0 +1,145 @@
+// Counting: one pass that thresholds, validates and adds each row to a table of (bin, class) cells.
+// Tables are added to, never overwritten, so a meter's update is one launch of these.
+#include "rows.cuh"
+
+// What a cell holds: in the table, and within one block, which sees fewer than 2^32 rows.
+template <class R> using Total = Either<R::WEIGHTED, double, u64>;
+template <class R> using Partial = Either<R::WEIGHTED, double, u32>;
+
+// One threshold: the four cells stay in registers.
+template <class R>
+__global__ void __launch_bounds__(THREADS)
+    count_at_threshold(Rows rows, u64 cut, u64* audit, Total<R>* table) {
+  __shared__ Partial<R> block_cells[4];
+  if (threadIdx.x < 4) block_cells[threadIdx.x] = 0;
+  __syncthreads();
+
+  R reader(rows);
+  Partial<R> cells[4] = {};
+  for_each_tile(rows.length, [&](i64 first) {
+    const auto tile = reader.read(first);
+    const Mask flagged = tile.flagged(cut), negative = tile.kept & ~tile.positive;
+    const Mask members[4] = {negative & ~flagged, tile.positive & ~flagged, negative & flagged,
+                             tile.positive & flagged};
+#pragma unroll
+    for (int cell = 0; cell < 4; cell++) {
+      if constexpr (R::WEIGHTED) {
+#pragma unroll
+        for (int j = 0; j < PER_THREAD; j++)
+          if (members[cell] >> j & 1) cells[cell] += tile.weight(j);
+      } else {
+        cells[cell] += __popc(members[cell]);
+      }
+    }
+  });
+
+#pragma unroll
+  for (int cell = 0; cell < 4; cell++) add_across_warp(block_cells + cell, cells[cell]);
+  reader.report(audit);
+  if (threadIdx.x < 4)
+    atomicAdd(table + 4 * i64(blockIdx.x) + threadIdx.x, Total<R>(block_cells[threadIdx.x]));
+}
+
+// Bins a row by how many thresholds it reaches. Their keys form a search tree in breadth-first
+// order, from index 1, so that the lanes of a warp read neighbouring words at every level.
+template <class Score, int DEPTH> struct ByThreshold {
+  static constexpr u32 CELLS = 2u << DEPTH;
+  const typename Score::Key* tree;
+  i64 thresholds;
+
+  __device__ u32 bin(typename Score::Key key) const {
+    u32 node = 1;
+#pragma unroll
+    for (int level = 0; level < DEPTH; level++) node = 2 * node + (__ldg(tree + node) < key);
+    return u32(thresholds) - (node - (1u << DEPTH));
+  }
+};
+
+// Gives each value of an 8-bit or 16-bit format its own bin.
+template <class Score> struct ByValue {
+  static constexpr u32 CELLS = 2u << Score::WIDTH;
+  i64 unused[2];
+
+  __device__ u32 bin(typename Score::Key key) const { return key; }
+};
+
+// A block's cells in shared memory, where atomics on a popular cell are cheap. If not all fit, the
+// first cells to arrive take the slots: those are the popular ones, and the rest contend little.
+template <class R, u32 CELLS> struct BlockCells {
+  static constexpr u32 BYTES = 46 * 1024;
+  static constexpr bool ALL_FIT = CELLS * sizeof(Partial<R>) <= BYTES;
+  static constexpr u32 SLOTS = ALL_FIT ? CELLS : BYTES / (sizeof(Partial<R>) + sizeof(u32));
+  static constexpr u32 VACANT = ~0u;
+  Partial<R> sums[SLOTS];
+  u32 owners[ALL_FIT ? 1 : SLOTS];
+
+  __device__ void clear() {
+    for (u32 slot = threadIdx.x; slot < SLOTS; slot += THREADS) {
+      sums[slot] = 0;
+      if constexpr (!ALL_FIT) owners[slot] = VACANT;
+    }
+  }
+
+  static __device__ u32 first_choice(u32 cell) { return cell % SLOTS; }
+  static __device__ u32 second_choice(u32 cell) { return (cell * 2654435761u >> 16) % SLOTS; }
+
+  // False if the cell has no slot.
+  __device__ bool add(u32 cell, Partial<R> amount) {
+    u32 slot = cell;
+    if constexpr (!ALL_FIT) {
+      if (owners[slot = first_choice(cell)] != cell && owners[slot = second_choice(cell)] != cell)
+        return false;
+    }
+    atomicAdd(sums + slot, amount);
+    return true;
+  }
+
+  __device__ bool claim(u32 slot, u32 cell, Partial<R> amount) {
+    const u32 owner = atomicCAS(owners + slot, VACANT, cell);
+    if (owner != cell && owner != VACANT) return false;
+    atomicAdd(sums + slot, amount);
+    return true;
+  }
+
+  // Changes the owners, so a barrier must separate it from add().
+  __device__ void add_newcomer(u32 cell, Partial<R> amount, Total<R>* table) {
+    if (!claim(first_choice(cell), cell, amount) && !claim(second_choice(cell), cell, amount))
+      atomicAdd(table + cell, Total<R>(amount));
+  }
+
+  __device__ void flush(Total<R>* table) const {
+    for (u32 slot = threadIdx.x; slot < SLOTS; slot += THREADS)
+      if (sums[slot] != 0) atomicAdd(table + (ALL_FIT ? slot : owners[slot]), Total<R>(sums[slot]));
+  }
+};
+
+template <class R, class Bins>
+__global__ void __launch_bounds__(THREADS)
+    count_in_bins(Rows rows, Bins bins, i64 cells_per_task, u64* audit, Total<R>* table) {
+  __shared__ BlockCells<R, Bins::CELLS> cells;
+  cells.clear();
+  __syncthreads();
+
+  table += blockIdx.x * cells_per_task;
+  R reader(rows);
+  for_each_tile(rows.length, [&](i64 first) {
+    const auto tile = reader.read(first);
+    const auto amount = [&](int j) { return R::WEIGHTED ? Partial<R>(tile.weight(j)) : 1; };
+    u32 cell[PER_THREAD];  // all found first, so that the searches overlap
+#pragma unroll
+    for (int j = 0; j < PER_THREAD; j++)
+      cell[j] = 2 * bins.bin(tile.key(j)) + (tile.positive >> j & 1);
+    const Mask newcomers =
+        mask_of([&](int j) { return tile.kept >> j & 1 && !cells.add(cell[j], amount(j)); });
+    if constexpr (!BlockCells<R, Bins::CELLS>::ALL_FIT) {
+      __syncthreads();
+#pragma unroll
+      for (int j = 0; j < PER_THREAD; j++)
+        if (newcomers >> j & 1) cells.add_newcomer(cell[j], amount(j), table);
+      __syncthreads();
+    }
+  });
+
+  reader.report(audit);
+  cells.flush(table);
+}

@@ -1,0 +1,227 @@
+"""Where GPU work happens: on the scores' device, on their owner's stream, in their owner's memory.
+
+The stream orders our kernels after those that wrote the scores, and before any that reuse their
+memory. The allocator matters because no framework can reclaim what another has cached.
+"""
+
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import cache
+from threading import Lock
+from typing import Any, TypeAlias
+
+import cupy
+import numpy as np
+
+from gpumetrics._backends import keys
+from gpumetrics._backends.cuda.arrays import CudaArray, CupyArray, JaxArray, TorchArray
+from gpumetrics._backends.protocol import Column, Rows
+from gpumetrics._metrics.arrays import Array, to_host
+
+Stream: TypeAlias = Any
+
+# Below this, blocks are worth keeping between calls, and uploads worth staging in pinned memory.
+_SMALL_BYTES = 8 << 20
+_CUDA_OUT_OF_MEMORY = 2
+
+
+class Place(ABC):
+    _native: type[CudaArray]
+
+    def __init__(self, device: int) -> None:
+        self.device = device
+        self.processors: int = cupy.cuda.Device(device).attributes["MultiProcessorCount"]
+
+    def stream(self) -> Stream:
+        """The owner's current stream."""
+        return cupy.cuda.get_current_stream(self.device)
+
+    @abstractmethod
+    def _allocating(self, stream: Stream) -> AbstractContextManager[object]:
+        """Route CuPy's allocations, the sort's included."""
+
+    @contextmanager
+    def entered(self) -> Iterator[Stream]:
+        """Make this place CuPy's current one."""
+        try:
+            with cupy.cuda.Device(self.device), self.stream() as stream, self._allocating(stream):
+                yield stream
+        except (MemoryError, RuntimeError) as error:
+            if not self._is_out_of_memory(error):
+                raise
+            raise MemoryError(
+                f"GPU {self.device} has too little free memory for this evaluation. Free some, or "
+                "pass backend='numpy' to evaluate on the CPU."
+            ) from error
+
+    @contextmanager
+    def scope(self) -> Iterator[Stream]:
+        """Like `entered`, and wait for the work at the end, so that any stream may use it."""
+        with self.entered() as stream:
+            yield stream
+            stream.synchronize()
+        _IN_FLIGHT.release_finished()
+
+    def owns(self, rows: Rows) -> bool:
+        """Whether a kernel can read all the columns as they are, on `stream()`."""
+        for column in rows.columns:
+            if column is not None and (
+                type(column) is not self._native or column.device != self.device
+            ):
+                return False
+        return True
+
+    @contextmanager
+    def reading(self, rows: Rows, wait: bool) -> Iterator[Rows]:
+        """Enter this place, with the rows made safe to read in it wherever they came from."""
+        if self.owns(rows):
+            with self.scope() if wait else self.entered():
+                yield rows
+            return
+        lenders = [
+            place(column.home, self.device).stream()
+            for column in rows.columns
+            if isinstance(column, CupyArray | TorchArray) and column.device == self.device
+        ]
+        # A copy from another GPU must follow the work on its own stream, so it comes first.
+        rows = rows.map(lambda c: c if getattr(c, "device", None) == self.device else to_host(c))
+        with self.scope() if wait else self.entered() as stream:
+            lenders = [lender for lender in lenders if lender.ptr != stream.ptr]
+            for lender in lenders:
+                stream.wait_event(mark(lender))
+            rows = rows.map(self._readable)
+            yield rows
+            done = mark(stream)
+            for lender in lenders:
+                lender.wait_event(done)
+            _IN_FLIGHT.hold(rows, done)
+
+    def _readable(self, column: Column) -> Column:
+        if type(column) is np.ndarray:
+            return CupyArray(upload(column), column.dtype, self.device)
+        if isinstance(column, JaxArray):
+            return CupyArray(cupy.from_dlpack(column.data), column.dtype, self.device)
+        return column
+
+    def _is_out_of_memory(self, error: Exception) -> bool:
+        return (
+            isinstance(error, MemoryError)
+            or getattr(error, "status", None) == _CUDA_OUT_OF_MEMORY
+            or type(error).__name__ == "OutOfMemoryError"
+        )
+
+
+class _CupyPlace(Place):
+    _native = CupyArray
+
+    def _allocating(self, stream: Stream) -> AbstractContextManager[object]:
+        return nullcontext()
+
+
+class _TorchPlace(Place):
+    _native = TorchArray
+
+    def __init__(self, device: int) -> None:
+        import torch
+
+        super().__init__(device)
+        self._torch = torch
+        # The public current_stream() takes a third of a meter's whole update.
+        self._current_handle = torch._C._cuda_getCurrentRawStream
+        self._streams = {0: cupy.cuda.Stream.null}
+
+    def stream(self) -> Stream:
+        handle = self._current_handle(self.device)
+        if handle not in self._streams:
+            self._streams[handle] = cupy.cuda.Stream.from_external(_ForeignStream(handle))
+        return self._streams[handle]
+
+    def _allocating(self, stream: Stream) -> AbstractContextManager[object]:
+        torch = self._torch
+
+        def allocate(size: int) -> Any:
+            block = torch.empty(size, dtype=torch.uint8, device=self.device)
+            if stream.ptr:
+                # Results are CuPy arrays, so their users will work on the default stream.
+                block.record_stream(torch.cuda.default_stream(self.device))
+            memory = cupy.cuda.UnownedMemory(block.data_ptr(), size, block, self.device)
+            return cupy.cuda.MemoryPointer(memory, 0)
+
+        return cupy.cuda.using_allocator(allocate)
+
+
+class _GuestPlace(Place):
+    """For JAX and host data, whose owners lend no memory: large blocks go back to the driver."""
+
+    _native = CupyArray
+
+    def __init__(self, device: int) -> None:
+        super().__init__(device)
+        self._small = cupy.cuda.MemoryPool()
+
+    @contextmanager
+    def _allocating(self, stream: Stream) -> Iterator[None]:
+        large = cupy.cuda.MemoryPool()  # a result outlives it, and is then freed outright
+
+        def allocate(size: int) -> Any:
+            return (self._small if size < _SMALL_BYTES else large).malloc(size)
+
+        try:
+            with cupy.cuda.using_allocator(allocate):
+                yield
+        finally:
+            large.free_all_blocks()
+
+
+@cache
+def place(home: str, device: int) -> Place:
+    if home == "torch":
+        return _TorchPlace(device)
+    return _CupyPlace(device) if home == "cupy" else _GuestPlace(device)
+
+
+def upload(array: Array) -> Array:
+    """Copy a NumPy array to the current device."""
+    if array.dtype == keys.BFLOAT16:
+        array = array.view(np.uint16)
+    if array.nbytes < _SMALL_BYTES:
+        return cupy.asarray(array)
+    # asarray would pin as much host memory again, and keep it.
+    copy = cupy.empty(array.shape, array.dtype)
+    copy.set(np.ascontiguousarray(array))
+    return copy
+
+
+def mark(stream: Stream) -> Any:
+    """An event that follows all the work now on the stream."""
+    return stream.record(cupy.cuda.Event(disable_timing=True))
+
+
+class _ForeignStream:
+    def __init__(self, handle: int) -> None:
+        self._handle = handle
+
+    def __cuda_stream__(self) -> tuple[int, int]:
+        return 0, self._handle
+
+
+class _InFlight:
+    """Keeps borrowed columns alive until the kernels that read them have run."""
+
+    def __init__(self) -> None:
+        self._held: deque[tuple[Rows, Any]] = deque()
+        self._lock = Lock()
+
+    def hold(self, rows: Rows, done: Any) -> None:
+        self.release_finished()
+        self._held.append((rows, done))
+
+    def release_finished(self) -> None:
+        with self._lock:
+            while self._held and self._held[0][1].done:
+                self._held.popleft()
+
+
+_IN_FLIGHT = _InFlight()

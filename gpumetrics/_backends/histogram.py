@@ -1,0 +1,22 @@
+"""The exact curve of 8-bit and 16-bit scores, from a table with one bin for each value."""
+
+import numpy as np
+
+from gpumetrics._backends import keys
+from gpumetrics._metrics.arrays import Array
+from gpumetrics._metrics.curve import Curve
+
+
+def occupied_bins(table: Array, dtype: np.dtype) -> tuple[Array, Array]:
+    """The scores that occur, descending, and each one's negatives and positives."""
+    # Reading both classes' flags as one word is several times faster than any(axis=1).
+    present = np.flatnonzero((table != 0).view(np.uint16) != 0)
+    return keys.value_by_key(dtype)[present], table.take(present, axis=0)
+
+
+def curve_from_table(table: Array, dtype: np.dtype) -> Curve:
+    scores, cells = occupied_bins(table, dtype)
+    sums = np.zeros((2, len(scores) + 1), table.dtype)
+    with np.errstate(over="ignore"):
+        cells.T.cumsum(axis=1, out=sums[:, 1:])
+    return Curve(scores, tp=sums[1], fp=sums[0])

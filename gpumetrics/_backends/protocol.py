@@ -1,0 +1,126 @@
+"""What a backend is given, and what it must do."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeAlias
+
+import numpy as np
+
+from gpumetrics._backends.audit import Audit
+from gpumetrics._metrics.areas import Area
+from gpumetrics._metrics.arrays import Array
+from gpumetrics._metrics.curve import Curve
+from gpumetrics._metrics.thresholds import Thresholds
+
+Column: TypeAlias = Any
+"""A NumPy array or a `CudaArray`, of a type in `keys` or bool."""
+
+
+@dataclass(slots=True)
+class Rows:
+    """Columns whose shapes and types are checked, but whose values are not.
+
+    Scores have shape `(rows,)` or `(tasks, rows)`. Each other column has that shape, or `(rows,)`
+    if the tasks share it. Weights are never bool, and only hard predictions may be.
+    """
+
+    labels: Column
+    scores: Column
+    weights: Column | None = None
+    where: Column | None = None
+    positive: Any = 1
+    """The positive label. The labels' type can hold it, and so can that of hard predictions."""
+    declared: bool = False
+    """Whether the caller named `positive`, so that any one other label is the negative."""
+
+    @property
+    def columns(self) -> tuple[Column | None, ...]:
+        return self.labels, self.scores, self.weights, self.where
+
+    def map(self, function: Callable[[Column], Column]) -> "Rows":
+        """The same rows, with `function` applied to each column."""
+        labels, scores, weights, where = (c if c is None else function(c) for c in self.columns)
+        return Rows(labels, scores, weights, where, self.positive, self.declared)
+
+    def task(self, index: int) -> "Rows":
+        return self.map(lambda column: column[index] if len(column.shape) == 2 else column)
+
+
+Bins: TypeAlias = Thresholds | np.dtype | None
+"""How scores are binned: by thresholds, by each key of a narrow type, or as hard predictions."""
+
+
+def table_shape(tasks: tuple[int, ...], bins: Bins) -> tuple[int, ...]:
+    """A table counts the negatives and the positives in each bin of each task."""
+    if isinstance(bins, np.dtype):
+        return (*tasks, 1 << 8 * bins.itemsize, 2)
+    return (*tasks, 2 if bins is None else len(bins.values) + 1, 2)
+
+
+@dataclass(slots=True)
+class StoredRows:
+    """Checked rows that a meter owns, with the shape `(..., capacity)`."""
+
+    classes: Array
+    """int8: 1 for positive, 0 for negative, -1 for a dropped row."""
+    scores: Array
+    weights: Array | None
+
+    def map(self, function: Callable[[Array], Array]) -> "StoredRows":
+        weights = None if self.weights is None else function(self.weights)
+        return StoredRows(function(self.classes), function(self.scores), weights)
+
+    def __getitem__(self, index: Any) -> "StoredRows":
+        return self.map(lambda array: array[index])
+
+
+class Intake(Protocol):
+    """A backend's side of a meter: it takes batches without waiting for its device.
+
+    The meter owns the arrays. They come from `zeros`, and are only read inside `settled`.
+    """
+
+    def zeros(self, shape: tuple[int, ...], dtype: Any) -> Array: ...
+
+    def count(self, rows: Rows, bins: Bins, table: Array) -> None:
+        """Add the rows to a table."""
+
+    def store(self, rows: Rows, into: StoredRows, offset: int) -> None:
+        """Copy the rows, from `offset` on."""
+
+    def settled(self) -> AbstractContextManager[object]:
+        """A context in which all batches have been taken in."""
+
+    def audit(self) -> Audit:
+        """What was wrong with the batches so far."""
+
+    def clear_audit(self) -> None: ...
+
+
+class Backend(Protocol):
+    """The only code that loops over rows.
+
+    No method raises on bad values. Each leaves those rows out and counts them in `audit`.
+    """
+
+    def binarize(self, scores: Column, thresholds: Thresholds, audit: Audit) -> Array:
+        """`scores >= threshold`, where the scores live. A sequence adds a last axis."""
+
+    def count(self, rows: Rows, bins: Bins, audit: Audit) -> Array:
+        """A table on the host: int64, or float64 with weights."""
+
+    def curve(self, rows: Rows, audit: Audit) -> Curve:
+        """The curve of one task, where the scores live."""
+
+    def area(self, rows: Rows, area: Area, audit: Audit) -> float:
+        """An area under one task's curve, which need not be built."""
+
+    def intake(self) -> Intake:
+        """A new meter's side of this backend."""
+
+    def scope(self) -> AbstractContextManager[object]:
+        """A context for work on this backend's arrays."""
+
+    def bring(self, array: Array) -> Array:
+        """Inside `scope`: the array on this backend's device, copied only if it was elsewhere."""

@@ -1,0 +1,191 @@
+"""The functions that evaluate all rows in one call."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gpumetrics._backends.audit import Audit
+from gpumetrics._backends.choice import BackendName, choose_backend
+from gpumetrics._backends.cpu.backend import NUMPY
+from gpumetrics._inputs.arrays import adopt
+from gpumetrics._inputs.columns import as_numbers
+from gpumetrics._inputs.faults import missing_without_policy
+from gpumetrics._inputs.rows import Batch, NanPolicy
+from gpumetrics._metrics import areas
+from gpumetrics._metrics.arrays import Array, to_host
+from gpumetrics._metrics.counts import Counts
+from gpumetrics._metrics.curve import Curve
+from gpumetrics._metrics.thresholds import HARD, ThresholdLike, Thresholds
+from gpumetrics._metrics.tuning import Constraints, Goal, MetricLike, OperatingPoint
+
+
+def binarize(y_score: ArrayLike, threshold: ThresholdLike, *, backend: BackendName = None) -> Array:
+    """The decisions `y_score >= threshold`, in the scores' shape and on their device.
+
+    A sequence of thresholds adds a last axis. A missing score raises.
+
+    >>> binarize([0.2, 0.5, 0.9], 0.5)
+    array([False,  True,  True])
+    """
+    thresholds = Thresholds(threshold)
+    scores, missing = adopt(y_score, "y_score")
+    scores = as_numbers(scores, "y_score")
+    chosen = choose_backend(scores, backend)
+    audit = Audit(missing_scores=0 if missing is None else int(np.count_nonzero(missing)))
+    decisions = chosen.binarize(to_host(scores) if chosen is NUMPY else scores, thresholds, audit)
+    if audit.missing_scores:
+        raise missing_without_policy(audit.missing_scores)
+    return decisions
+
+
+def confusion(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    threshold: ThresholdLike | None = None,
+    *,
+    sample_weight: ArrayLike | None = None,
+    pos_label: Any = None,
+    where: ArrayLike | None = None,
+    nan_policy: NanPolicy = "raise",
+    backend: BackendName = None,
+) -> Counts:
+    """The confusion matrix of `y_score >= threshold`, from which every ratio follows.
+
+    Args:
+        y_true: The labels: bools, 0 and 1, -1 and 1, or any two values with `pos_label`.
+        y_score: The scores, higher meaning more positive, on any scale.
+        threshold: A number, a sequence (for counts at each), or an `OperatingPoint`. Without one,
+            `y_score` must hold hard predictions, coded like the labels.
+        sample_weight: A finite, non-negative weight for each row. Weight 0 drops the row.
+        pos_label: The positive label.
+        where: A bool for each row. False drops the row, unvalidated.
+        nan_policy: Whether a missing score or label should "raise", or "omit" its row.
+        backend: "numpy" or "cupy", to override the scores' device.
+
+    >>> counts = confusion([0, 0, 1, 1], [0.1, 0.6, 0.5, 0.8], 0.5)
+    >>> counts
+    Counts(tp=2, fp=1, fn=0, tn=1)
+    >>> counts.specificity
+    0.5
+    """
+    thresholds = None if threshold is None else Thresholds(threshold)
+    batch = Batch(
+        y_true, y_score, sample_weight, pos_label, where, nan_policy, backend, None, not thresholds
+    )
+    table = batch.backend.count(batch.rows, thresholds, batch.audit)
+    batch.check()
+    return (thresholds or HARD).counts(table)
+
+
+def curve(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    pos_label: Any = None,
+    where: ArrayLike | None = None,
+    nan_policy: NanPolicy = "raise",
+    backend: BackendName = None,
+) -> Curve:
+    """The counts at every distinct score, on the scores' device. Options are as in `confusion`.
+
+    >>> fpr, tpr = curve([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8]).roc()
+    >>> tpr
+    array([0. , 0.5, 0.5, 1. , 1. ])
+    """
+    batch = Batch(y_true, y_score, sample_weight, pos_label, where, nan_policy, backend)
+    result = batch.backend.curve(batch.rows, batch.audit)
+    batch.check()
+    return result
+
+
+def roc_auc(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    max_fpr: float | None = None,
+    sample_weight: ArrayLike | None = None,
+    pos_label: Any = None,
+    where: ArrayLike | None = None,
+    nan_policy: NanPolicy = "raise",
+    backend: BackendName = None,
+) -> float:
+    """The exact area under the ROC curve, or NaN without both classes.
+
+    With `max_fpr`, the area up to that false positive rate, standardised so that chance gives 0.5
+    (McClish). Other options are as in `confusion`.
+
+    >>> roc_auc([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
+    0.75
+    """
+    area = areas.ROC if max_fpr is None else areas.PartialRocArea(max_fpr, standardized=True)
+    return _area(Batch(y_true, y_score, sample_weight, pos_label, where, nan_policy, backend), area)
+
+
+def average_precision(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    pos_label: Any = None,
+    where: ArrayLike | None = None,
+    nan_policy: NanPolicy = "raise",
+    backend: BackendName = None,
+) -> float:
+    """The step sum under the precision-recall curve, or NaN without positives.
+
+    Options are as in `confusion`.
+
+    >>> average_precision([0, 1, 0, 1], [0.1, 0.2, 0.3, 0.3])
+    0.5833333333333333
+    """
+    batch = Batch(y_true, y_score, sample_weight, pos_label, where, nan_policy, backend)
+    return _area(batch, areas.PRECISION)
+
+
+def best_threshold(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    metric: MetricLike = "youden_j",
+    *,
+    at_least: Constraints = None,
+    at_most: Constraints = None,
+    sample_weight: ArrayLike | None = None,
+    pos_label: Any = None,
+    where: ArrayLike | None = None,
+    nan_policy: NanPolicy = "raise",
+    backend: BackendName = None,
+) -> OperatingPoint:
+    """The threshold with the best `metric`, among every distinct score and flagging nothing.
+
+    Among ties it takes the highest threshold that no other tie dominates.
+
+    Args:
+        metric: The name of a property of `Counts`, which knows its better direction, or a function
+            of `Counts` to maximise. A function gets NumPy arrays, one entry for each candidate.
+        at_least: Lower bounds on other metrics, such as `{"sensitivity": 0.95}`. NaN fails one.
+        at_most: Upper bounds, likewise.
+
+    Other options are as in `confusion`.
+
+    >>> y, s = [0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8]
+    >>> best_threshold(y, s, "specificity", at_least={"sensitivity": 1}).threshold
+    0.35
+    """
+    goal = Goal(metric, at_least, at_most)
+    return curve(
+        y_true,
+        y_score,
+        sample_weight=sample_weight,
+        pos_label=pos_label,
+        where=where,
+        nan_policy=nan_policy,
+        backend=backend,
+    )._best(goal)
+
+
+def _area(batch: Batch, area: areas.Area) -> float:
+    value = batch.backend.area(batch.rows, area, batch.audit)
+    batch.check()
+    return value

@@ -1,0 +1,159 @@
+"""Any array-like as a NumPy array or a `CudaArray`, without importing any framework."""
+
+import sys
+from collections.abc import Callable
+from functools import cache
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from gpumetrics._backends.cuda.arrays import CupyArray, JaxArray, TorchArray, torch_to_numpy
+from gpumetrics._backends.keys import BFLOAT16
+from gpumetrics._backends.protocol import Column
+from gpumetrics._metrics.arrays import Array
+
+Adopted: TypeAlias = tuple[Column, Array | None]
+"""The values, and a host mask of those that are missing but not NaN, if there are any."""
+
+NUMERIC = frozenset([BFLOAT16, *map(np.dtype, "?bhilqBHILQefd")])
+"""The types that backends read."""
+
+
+def adopt(values: Any, argument: str) -> Adopted:
+    if type(values) is np.ndarray and values.dtype in NUMERIC:
+        return values, None
+    try:
+        kind: type = type(values)
+        return _adopter(kind)(values)
+    except (TypeError, ValueError) as error:
+        problem = TypeError if isinstance(error, TypeError) else ValueError
+        raise problem(f"{argument} cannot be read as an array. {error}") from error
+
+
+@cache
+def _adopter(kind: type) -> Callable[[Any], Adopted]:
+    def is_a(module: str, *names: str) -> bool:
+        # A framework that was never imported cannot have made the array.
+        found = sys.modules.get(module)
+        return found is not None and issubclass(kind, tuple(getattr(found, n) for n in names))
+
+    if is_a("torch", "Tensor"):
+        return _from_torch
+    if is_a("cupy", "ndarray"):
+        return _from_cupy
+    if kind.__module__.startswith("jaxlib"):
+        return _from_jax
+    if is_a("numpy.ma", "MaskedArray"):
+        return lambda array: _with_gaps(array.compressed(), np.ma.getmaskarray(array))
+    if is_a("pandas", "Series", "Index") or is_a("pandas.api.extensions", "ExtensionArray"):
+        return _from_pandas
+    if is_a("polars", "Series"):
+        return lambda column: _nullable(column, column.null_count(), column.drop_nulls)
+    if is_a("pyarrow", "Array", "ChunkedArray"):
+        return lambda column: _nullable(column, column.null_count, column.drop_null)
+    if hasattr(kind, "__dask_graph__"):
+        return _refuse_dask
+    return _from_anything
+
+
+def _from_torch(tensor: Any) -> Adopted:
+    dtype = _torch_dtypes().get(tensor.dtype)
+    if dtype is None:
+        if not tensor.is_floating_point():
+            raise TypeError(f"It holds {tensor.dtype}: convert it to floats or integers.")
+        return _from_torch(tensor.detach().float())  # the 8-bit floats
+    if not tensor.is_cuda:
+        return torch_to_numpy(tensor, dtype), None
+    return TorchArray(
+        tensor.resolve_neg() if tensor.is_neg() else tensor, dtype, tensor.get_device()
+    ), None
+
+
+@cache
+def _torch_dtypes() -> dict[Any, np.dtype]:
+    torch = sys.modules["torch"]
+    named = {
+        getattr(torch, dtype.name, None): np.dtype(dtype.name) for dtype in NUMERIC - {BFLOAT16}
+    }
+    return {**named, torch.bfloat16: BFLOAT16}
+
+
+def _from_cupy(array: Any) -> Adopted:
+    return CupyArray(array, _own_dtype(array.dtype), array.device.id), None
+
+
+def _from_jax(array: Any) -> Adopted:
+    device = min(array.devices(), key=lambda device: device.id)
+    if device.platform != "gpu":
+        return _from_anything(array)
+    if len(array.devices()) > 1:
+        array = sys.modules["jax"].device_put(array, device)  # a sharded array has no one address
+    return JaxArray(array, _own_dtype(array.dtype), device.local_hardware_id), None
+
+
+def _from_pandas(column: Any) -> Adopted:
+    if isinstance(column.dtype, np.dtype):
+        return _from_anything(column)
+    missing = np.asarray(column.isna())
+    return _with_gaps(column[~missing] if missing.any() else column, missing)
+
+
+def _nullable(column: Any, nulls: int, drop_nulls: Callable[[], Any]) -> Adopted:
+    return (
+        _with_gaps(drop_nulls(), np.asarray(column.is_null())) if nulls else _from_anything(column)
+    )
+
+
+def _with_gaps(present: Any, missing: Array) -> Adopted:
+    """Spread the present values out again. Filling with NaN instead would round large integers."""
+    values, also_missing = _from_anything(present)
+    if not missing.any():
+        return values.reshape(missing.shape), also_missing
+    spread = np.zeros(missing.shape, values.dtype)
+    spread[~missing] = values
+    if also_missing is not None:
+        missing = missing.copy()
+        missing[~missing] = also_missing
+    return spread, missing
+
+
+def _refuse_dask(_: Any) -> Adopted:
+    raise TypeError(
+        "It is a Dask collection, which would be loaded whole. Use the same function from "
+        "gpumetrics.dask, or call .compute() on it first."
+    )
+
+
+def _from_anything(values: Any) -> Adopted:
+    if hasattr(values, "__cuda_array_interface__"):
+        import cupy
+
+        return _from_cupy(cupy.asarray(values))
+    array = np.asarray(values)
+    if array.dtype.kind in "US" and isinstance(values, list | tuple):
+        array = np.array(values, object)  # NumPy would have turned a NaN among strings into "nan"
+    if array.dtype.kind == "O" or hasattr(array.dtype, "na_object"):
+        return _from_objects(array.astype(object, copy=False))
+    if not array.dtype.isnative:
+        array = array.astype(array.dtype.newbyteorder("="))
+    return array.view(_own_dtype(array.dtype)), None
+
+
+def _from_objects(array: Array) -> Adopted:
+    """Text stays as objects, and numbers become NumPy's."""
+    items = array.ravel().tolist()
+    kinds = set(map(type, items))
+    if kinds == {str}:
+        return array, None
+    null = getattr(sys.modules.get("pandas"), "NA", None)
+    missing = np.array([item is None or item is null or item != item for item in items], bool)
+    missing = missing.reshape(array.shape)
+    if missing.any():
+        return _with_gaps(array[~missing], missing)
+    if any(issubclass(kind, str | bytes) for kind in kinds):
+        return array, None
+    return np.array(items).reshape(array.shape), None
+
+
+def _own_dtype(dtype: np.dtype) -> np.dtype:
+    return dtype if dtype in NUMERIC or dtype.name != "bfloat16" else BFLOAT16

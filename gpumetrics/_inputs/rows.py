@@ -1,0 +1,146 @@
+"""The caller's arguments as `Rows` for a backend."""
+
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from gpumetrics._backends import keys
+from gpumetrics._backends.audit import Audit
+from gpumetrics._backends.choice import BackendName, choose_backend
+from gpumetrics._backends.cpu.backend import NUMPY
+from gpumetrics._backends.protocol import Backend, Column, Rows
+from gpumetrics._inputs.arrays import adopt
+from gpumetrics._inputs.columns import as_numbers, is_text, read_weights, read_where
+from gpumetrics._inputs.faults import raise_on_faults
+from gpumetrics._inputs.labels import check_codes, encode_on_host, plain_label
+from gpumetrics._inputs.shapes import Layout
+from gpumetrics._metrics.arrays import Array, to_host
+
+NanPolicy: TypeAlias = Literal["raise", "omit"]
+
+
+def check_nan_policy(nan_policy: NanPolicy) -> None:
+    if nan_policy != "raise" and nan_policy != "omit":
+        raise ValueError(f"nan_policy must be 'raise' or 'omit', not {nan_policy!r}.")
+
+
+class Batch:
+    """Rows with sound shapes and types, the backend for them, and the audit of their values.
+
+    With `hard`, the scores are predictions coded like the labels.
+    """
+
+    __slots__ = (
+        "_nan_policy",
+        "_pos_label",
+        "audit",
+        "audited_on_host",
+        "backend",
+        "rows",
+        "tasks",
+    )
+
+    def __init__(
+        self,
+        y_true: Any,
+        y_score: Any,
+        sample_weight: Any,
+        pos_label: Any,
+        where: Any,
+        nan_policy: NanPolicy,
+        backend: BackendName,
+        axis: int | None = None,
+        hard: bool = False,
+    ) -> None:
+        check_nan_policy(nan_policy)
+        self._nan_policy = nan_policy
+        self._pos_label = pos_label = None if pos_label is None else plain_label(pos_label)
+        self.audit = Audit()
+        self.tasks: tuple[int, ...] = ()
+
+        labels, no_label = adopt(y_true, "y_true")
+        scores, no_score = adopt(y_score, "y_score")
+        self.rows = rows = Rows(
+            labels,
+            scores if hard else as_numbers(scores, "y_score"),
+            None if sample_weight is None else read_weights(sample_weight),
+            None if where is None else read_where(where),
+            1 if pos_label is None else pos_label,
+            pos_label is not None,
+        )
+        self.backend: Backend = choose_backend(scores, backend)
+
+        shape = scores.shape
+        plain = (
+            rows.weights is None and rows.where is None and no_label is None and no_score is None
+        )
+        if not (plain and axis is None and len(shape) == 1 and labels.shape == shape):
+            no_label, no_score = self._align(Layout(shape, axis), no_label, no_score)
+        check_codes(labels, pos_label, "y_true")
+        if hard:
+            self._check_predictions()
+        textual = is_text(labels) or (hard and is_text(scores))
+        self.audited_on_host = textual or no_label is not None or no_score is not None
+        if self.audited_on_host:
+            self._settle_on_host(no_label, no_score, hard, textual)
+
+        if self.backend is NUMPY and not (plain and type(labels) is type(scores) is np.ndarray):
+            self.rows = self.rows.map(to_host)
+
+    def check(self) -> None:
+        """Raise if the backend found anything wrong."""
+        raise_on_faults(self.audit, self._pos_label, self._nan_policy == "omit")
+
+    def _align(self, layout: Layout, *missing: Array | None) -> list[Array | None]:
+        rows = self.rows
+        self.tasks = layout.tasks
+        rows.scores = layout.align(rows.scores, "y_score")
+        rows.labels = layout.align(rows.labels, "y_true")
+        if rows.weights is not None:
+            rows.weights = layout.align(rows.weights, "sample_weight")
+        if rows.where is not None:
+            rows.where = layout.align(rows.where, "where")
+        return [None if mask is None else layout.align(mask, "") for mask in missing]
+
+    def _check_predictions(self) -> None:
+        try:
+            check_codes(self.rows.scores, self._pos_label, "y_score")
+        except ValueError as error:
+            raise ValueError(
+                "Without a threshold, y_score must hold predictions coded like the labels. "
+                f"If it holds scores, pass threshold. {error}"
+            ) from None
+
+    def _settle_on_host(
+        self, no_label: Array | None, no_score: Array | None, hard: bool, textual: bool
+    ) -> None:
+        """Do what no backend can: drop the rows that a mask calls missing, and read text."""
+        rows, audit = self.rows, self.audit
+        present = np.ones(rows.scores.shape, bool)
+        if rows.where is not None:
+            present &= to_host(rows.where)
+        if rows.weights is not None:
+            present &= keys.widen(to_host(rows.weights)) != 0
+        no_label, no_score = (
+            present & _missing(column, mask)
+            for column, mask in ((rows.labels, no_label), (rows.scores, no_score))
+        )
+        audit.missing_labels = int(np.count_nonzero(no_label))
+        audit.missing_scores = int(np.count_nonzero(no_score))
+        rows.where = present = present & ~(no_label | no_score)
+        if present.all():
+            rows.where = None
+        if not textual:
+            return
+        rows.positive = 1
+        rows.labels, audit.labels = self._encode(rows.labels, present)
+        if hard:
+            rows.scores, audit.predictions = self._encode(rows.scores, present)
+
+    def _encode(self, codes: Column, present: Array) -> tuple[Array, tuple[Any, ...]]:
+        return encode_on_host(keys.widen(to_host(codes)), self._pos_label, present)
+
+
+def _missing(column: Column, mask: Array | None) -> Array:
+    nan = keys.is_float(column.dtype) and keys.is_missing(to_host(column))
+    return nan if mask is None else mask | nan

@@ -1,0 +1,1 @@
+"""Meters: the one-shot results, from rows that arrive in batches."""

@@ -1,0 +1,86 @@
+"""The part of a meter that lives on one backend's device."""
+
+from typing import Any
+
+import numpy as np
+
+from gpumetrics._backends.protocol import Backend, Bins, Rows, StoredRows, table_shape
+from gpumetrics._meters.state import TableKey
+from gpumetrics._metrics.arrays import Array
+
+_SMALLEST_CHUNK = 256
+
+
+class Ledger:
+    def __init__(self, backend: Backend) -> None:
+        self.intake = backend.intake()
+        self.tables: dict[TableKey, Array] = {}
+        """A table never moves once made, so a CUDA graph may hold its address."""
+        self._buffers: dict[tuple[np.dtype, bool], _Buffer] = {}
+        self._adopted: list[StoredRows] = []
+
+    def table(self, key: TableKey, rows: Rows, bins: Bins) -> Array:
+        if key not in self.tables:
+            shape = table_shape(rows.scores.shape[:-1], bins)
+            self.tables[key] = self.intake.zeros(shape, np.float64 if key[1] else np.int64)
+        return self.tables[key]
+
+    def store(self, rows: Rows) -> None:
+        """Append to the last chunk, and put what does not fit in a new one. Nothing is moved."""
+        key = rows.scores.dtype, rows.weights is not None
+        buffer = self._buffers.get(key) or self._buffers.setdefault(key, _Buffer())
+        length, room = rows.scores.shape[-1], buffer.room
+        if length <= room:
+            self.intake.store(rows, buffer.chunks[-1], buffer.used)
+            buffer.used += length
+            return
+        # Growing by half keeps 5-byte rows under 8 bytes each.
+        chunk = self._chunk(rows, max(length - room, buffer.capacity // 2, _SMALLEST_CHUNK))
+        if room:
+            self.intake.store(rows.map(lambda c: c[..., :room]), buffer.chunks[-1], buffer.used)
+            rows = rows.map(lambda column: column[..., room:])
+        self.intake.store(rows, chunk, 0)
+        buffer.chunks.append(chunk)
+        buffer.used = length - room
+
+    def adopt(self, rows: list[StoredRows]) -> None:
+        """Keep rows that nobody will write to again."""
+        self._adopted += rows
+
+    def rows(self) -> list[StoredRows]:
+        """Views of all the stored rows. Later updates leave them as they are."""
+        pieces = list(self._adopted)
+        for buffer in self._buffers.values():
+            pieces += buffer.chunks[:-1]
+            pieces += [chunk[..., : buffer.used] for chunk in buffer.chunks[-1:]]
+        return pieces
+
+    def clear(self) -> None:
+        with self.intake.settled():
+            self.intake.clear_audit()
+            for table in self.tables.values():
+                table.fill(0)
+            self._buffers, self._adopted = {}, []
+
+    def _chunk(self, rows: Rows, capacity: int) -> StoredRows:
+        def column(dtype: Any) -> Array:
+            return self.intake.zeros((*rows.scores.shape[:-1], capacity), dtype)
+
+        weights = None if rows.weights is None else column(np.float64)
+        return StoredRows(column(np.int8), column(rows.scores.dtype), weights)
+
+
+class _Buffer:
+    """Chunks of rows of one type. All are full but the last, of which `used` rows are."""
+
+    def __init__(self) -> None:
+        self.chunks: list[StoredRows] = []
+        self.used = 0
+
+    @property
+    def room(self) -> int:
+        return self.chunks[-1].classes.shape[-1] - self.used if self.chunks else 0
+
+    @property
+    def capacity(self) -> int:
+        return sum(chunk.classes.shape[-1] for chunk in self.chunks)

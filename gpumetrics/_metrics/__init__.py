@@ -1,0 +1,1 @@
+"""Formulas over counts. Nothing here loops over rows or knows a backend."""

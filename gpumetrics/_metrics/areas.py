@@ -1,0 +1,139 @@
+"""Areas under curves, as folds over stretches of cumulative counts.
+
+A stretch holds `tp` and `fp` at some consecutive points, preceded by the point before them (at
+first, the origin). Unweighted folds use integers only. Their sum is then the same however the
+curve was cut up, so blocks, threads, GPUs and batches all give the same float.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
+from numbers import Real
+from typing import Any, NamedTuple, TypeAlias
+
+from gpumetrics._metrics.arrays import Array, check_total
+
+# With fewer rows than this, no integer sum below leaves int64.
+EXACT_ROWS = 1 << 32
+
+Sum: TypeAlias = Any
+"""Part of an area before it is normalised: an int or Fraction if exact, otherwise a float."""
+
+
+class Totals(NamedTuple):
+    """The number, or weight, of each class."""
+
+    positives: Any
+    negatives: Any
+
+    @property
+    def exact(self) -> bool:
+        return type(self.positives) is int and self.positives + self.negatives < EXACT_ROWS
+
+
+class Area(ABC):
+    @abstractmethod
+    def fold(self, tp: Array, fp: Array, totals: Totals) -> Sum:
+        """One stretch's part of the area."""
+
+    @abstractmethod
+    def _normalise(self, total: Sum, totals: Totals) -> Any: ...
+
+    def _is_defined(self, totals: Totals) -> bool:
+        return bool(totals.positives and totals.negatives)
+
+    def value(self, parts: Callable[[], Iterable[Sum]], totals: Totals) -> float:
+        """Add up the folds that `parts` gives. It is not called if the area is undefined."""
+        check_total(totals.positives + totals.negatives)
+        if not self._is_defined(totals):
+            return math.nan
+        # Weights round, and may not carry a perfect ranking past 1.
+        return min(float(self._normalise(sum(parts()), totals)), 1.0)
+
+
+class RocArea(Area):
+    """The trapezoids under the ROC curve, so that a tie counts half."""
+
+    def fold(self, tp: Array, fp: Array, totals: Totals) -> Sum:
+        widths = fp[1:] - fp[:-1]
+        if not totals.exact:
+            widths = widths / totals.negatives
+        widths *= tp[1:] + tp[:-1]
+        return widths.sum().item()
+
+    def _normalise(self, total: Sum, totals: Totals) -> Any:
+        return total / (2 * totals.positives * (totals.negatives if totals.exact else 1))
+
+
+class PartialRocArea(Area):
+    """The ROC area left of `max_fpr`, raw or with McClish's standardisation."""
+
+    def __init__(self, max_fpr: float, standardized: bool) -> None:
+        if not isinstance(max_fpr, Real):
+            raise TypeError(f"max_fpr must be a number, not {max_fpr!r}.")
+        if not 0 < float(max_fpr) <= 1:
+            raise ValueError(f"max_fpr must be above 0 and at most 1, not {max_fpr!r}.")
+        self._max_fpr: float = float(max_fpr)
+        self._standardized: bool = standardized
+
+    def fold(self, tp: Array, fp: Array, totals: Totals) -> Sum:
+        limit = self._width(totals) * totals.negatives
+        inside = int((fp <= (math.floor(limit) if totals.exact else limit)).sum())
+        if inside == 0:
+            return 0
+        area = ROC.fold(tp[:inside], fp[:inside], totals)
+        if inside < len(fp):
+            (tp0, tp1), (fp0, fp1) = (x[inside - 1 : inside + 1].tolist() for x in (tp, fp))
+            width = limit - fp0
+            heights = 2 * tp0 + (tp1 - tp0) * (width / (fp1 - fp0))
+            area += heights * (width if totals.exact else width / totals.negatives)
+        return area
+
+    def _normalise(self, total: Sum, totals: Totals) -> Any:
+        width = self._width(totals)
+        area = ROC._normalise(type(width)(total), totals)
+        if not self._standardized:
+            return area
+        chance = width * width / 2
+        return (1 + (area - chance) / (width - chance)) / 2
+
+    def _width(self, totals: Totals) -> Any:
+        from fractions import Fraction  # slow to import, and rarely needed
+
+        return Fraction(self._max_fpr) if totals.exact else self._max_fpr
+
+
+class PrecisionArea(Area):
+    """Average precision: each gain in recall, times the precision at which it came.
+
+    The exact fold writes each precision as a fixed-point number of two limbs, 60 bits or more.
+    """
+
+    def fold(self, tp: Array, fp: Array, totals: Totals) -> Sum:
+        gains = tp[1:] - tp[:-1]
+        precision = tp[1:] / (tp[1:] + fp[1:])
+        if not totals.exact:
+            return (gains * precision).sum().item()
+        limb = self._limb(totals)
+        precision *= limb
+        high = precision.astype(gains.dtype)
+        precision -= high
+        precision *= limb
+        low = precision.astype(gains.dtype)
+        return self.join_limbs((gains * high).sum().item(), (gains * low).sum().item(), totals)
+
+    def join_limbs(self, high: Sum, low: Sum, totals: Totals) -> Sum:
+        return high * self._limb(totals) + low
+
+    def _limb(self, totals: Totals) -> int:
+        return 1 << (62 - totals.positives.bit_length()) if totals.exact else 1
+
+    def _normalise(self, total: Sum, totals: Totals) -> Any:
+        return total / (totals.positives * self._limb(totals) ** 2)
+
+    def _is_defined(self, totals: Totals) -> bool:
+        return bool(totals.positives)
+
+
+ROC = RocArea()
+PRECISION = PrecisionArea()

@@ -1,0 +1,53 @@
+"""The little that formulas must know about where their arrays live.
+
+NumPy's functions dispatch to CuPy when given its arrays, so the formulas are written once.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Array: TypeAlias = Any
+"""A NumPy or a CuPy array."""
+
+Value: TypeAlias = Any
+"""A Python number, or an `Array` of them."""
+
+Scope: TypeAlias = Callable[[], AbstractContextManager[object]]
+"""Enters the device, stream and allocator that work on some arrays should use."""
+
+# Temporaries should stay in a CPU's cache, and be long enough to hide a GPU's launches.
+HOST_BLOCK = 1 << 15
+DEVICE_BLOCK = 1 << 23
+
+
+def on_host(array: Array) -> bool:
+    return isinstance(array, np.ndarray | np.generic)
+
+
+def to_host(array: Array) -> Array:
+    return array if on_host(array) else array.get()
+
+
+def read_only(array: Array) -> Array:
+    if isinstance(array, np.ndarray):
+        array.setflags(write=False)
+    return array
+
+
+def blocks(array: Array, length: int) -> Iterator[tuple[int, int]]:
+    """Cut `range(length)` into pieces of a good size for work on `array`."""
+    size = HOST_BLOCK if on_host(array) else DEVICE_BLOCK
+    for start in range(0, length, size):
+        yield start, min(start + size, length)
+
+
+def check_total(total: float) -> None:
+    """Refuse weights whose sum, or an area's doubled sum, has left float64."""
+    if total > 8e307:
+        raise ValueError(
+            "sample_weight sums to more than 8e307. Divide the weights by a constant: "
+            "no ratio depends on their scale."
+        )

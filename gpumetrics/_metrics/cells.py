@@ -1,0 +1,174 @@
+"""The four cells of a confusion matrix as an immutable value, and safe arithmetic on them."""
+
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gpumetrics._metrics.arrays import Array, Scope, Value, read_only, to_host
+
+NAMES = ("tp", "fp", "fn", "tn")
+
+# Formulas multiply up to four sums. Totals in this range keep such a product inside float64.
+_SMALLEST_TOTAL, _LARGEST_TOTAL = 1e-20, 1e60
+
+
+class Cells:
+    """Four Python numbers, or four arrays of one shape and type."""
+
+    __slots__ = ("_fn", "_fp", "_scope", "_tn", "_tp")
+    _scope: Scope
+    __array_ufunc__ = None  # so that `array + counts` raises instead of broadcasting
+
+    def __init__(self, *, tp: ArrayLike, fp: ArrayLike, fn: ArrayLike, tn: ArrayLike) -> None:
+        cells = [_checked(name, cell) for name, cell in zip(NAMES, (tp, fp, fn, tn), strict=True)]
+        if len({cell.shape for cell in cells}) > 1:
+            shapes = ", ".join(str(cell.shape) for cell in cells)
+            raise ValueError(f"tp, fp, fn and tn must have one shape, but have {shapes}.")
+        dtype = np.result_type(*cells)
+        self._tp, self._fp, self._fn, self._tn = (_frozen(cell.astype(dtype)) for cell in cells)
+        self._scope = nullcontext
+
+    @classmethod
+    def _of(cls, tp: Value, fp: Value, fn: Value, tn: Value, scope: Scope = nullcontext) -> Self:
+        """Wrap cells that are known to be valid, as they are."""
+        self = object.__new__(cls)
+        self._tp, self._fp, self._fn, self._tn, self._scope = tp, fp, fn, tn, scope
+        return self
+
+    @classmethod
+    def _of_arrays(cls, *cells: Array, scope: Scope = nullcontext) -> Self:
+        """Like `_of`, for arrays that nobody else writes to. 0-d ones become Python numbers."""
+        tp, fp, fn, tn = map(_frozen, cells)
+        return cls._of(tp, fp, fn, tn, scope)
+
+    @property
+    def tp(self) -> Value:
+        """True positives: positive rows at or above the threshold."""
+        return self._tp
+
+    @property
+    def fp(self) -> Value:
+        """False positives: negative rows at or above the threshold."""
+        return self._fp
+
+    @property
+    def fn(self) -> Value:
+        """False negatives: positive rows below the threshold."""
+        return self._fn
+
+    @property
+    def tn(self) -> Value:
+        """True negatives: negative rows below the threshold."""
+        return self._tn
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The cells' shape: `()` for scalars."""
+        return getattr(self._tp, "shape", ())
+
+    @property
+    def _cells(self) -> tuple[Value, Value, Value, Value]:
+        return self._tp, self._fp, self._fn, self._tn
+
+    def to_numpy(self) -> Self:
+        """The same counts in host memory."""
+        if not self.shape:
+            return self
+        with self._scope():
+            return self._of_arrays(*map(to_host, self._cells))
+
+    def _evaluate(self, formula: Callable[[Self], Value]) -> Value:
+        """Apply a ratio to the cells as floats: 0/0 is NaN, x/0 is inf, and nothing overflows."""
+        tp, fp, fn, tn = self._tp, self._fp, self._fn, self._tn
+        scalar = type(tp) is int or type(tp) is float
+        if scalar and _SMALLEST_TOTAL < tp + fp + fn + tn < _LARGEST_TOTAL:
+            try:
+                return formula(self._of(float(tp), float(fp), float(fn), float(tn)))
+            except ZeroDivisionError:
+                pass
+        with self._scope(), np.errstate(all="ignore"):
+            if scalar:
+                return float(formula(self._of(*_as_floats(np.array(self._cells, float)))))
+            return formula(self._of(*_as_floats(self._cells)))
+
+    def __add__(self, other: Self) -> Self:
+        if not isinstance(other, Cells):
+            return NotImplemented
+        if self.shape != other.shape:
+            raise ValueError(f"Cannot add Counts of shapes {self.shape} and {other.shape}.")
+        if not self.shape:
+            return self._of(*(a + b for a, b in zip(self._cells, other._cells, strict=True)))
+        if type(self._tp) is not type(other._tp):
+            return self.to_numpy() + other.to_numpy()
+        with self._scope():
+            sums = (a + b for a, b in zip(self._cells, other._cells, strict=True))
+            return self._of_arrays(*sums, scope=self._scope)
+
+    def __radd__(self, other: int) -> Self:
+        """Let `sum` start from 0."""
+        return self if isinstance(other, int) and other == 0 else NotImplemented
+
+    def __getitem__(self, index: Any) -> Self:
+        self._require_arrays()
+        with self._scope():
+            return self._of_arrays(*(cell[index] for cell in self._cells), scope=self._scope)
+
+    def __len__(self) -> int:
+        self._require_arrays()
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Self]:
+        return map(self.to_numpy().__getitem__, range(len(self)))
+
+    def __bool__(self) -> bool:
+        return True
+
+    def _require_arrays(self) -> None:
+        if not self.shape:
+            raise TypeError("These Counts are scalars. Read them as .tp, .fp, .fn and .tn.")
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Cells):
+            return NotImplemented
+        pairs = zip(self.to_numpy()._cells, other.to_numpy()._cells, strict=True)
+        return all(np.array_equal(a, b, equal_nan=True) for a, b in pairs)
+
+    def __hash__(self) -> int:
+        return hash(self._cells)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._of_arrays, tuple(map(np.asarray, self.to_numpy()._cells))
+
+    def __repr__(self) -> str:
+        cells = (f"{name}={cell!r}" for name, cell in zip(NAMES, self._cells, strict=True))
+        return f"{type(self).__name__}({', '.join(cells)})"
+
+
+def _checked(name: str, cell: Any) -> Array:
+    # tolist() is the one way off a GPU that every framework shares.
+    on_device = hasattr(cell, "__cuda_array_interface__")
+    array = np.asarray(cell.tolist() if on_device else cell)
+    if array.dtype.kind not in "iuf":
+        raise TypeError(f"{name} must hold integers or floats, not {array.dtype}.")
+    array = array.astype(np.float64 if array.dtype.kind == "f" else np.int64)
+    if not (np.isfinite(array) & (array >= 0)).all():
+        raise ValueError(f"{name} must be finite and non-negative, but is {cell!r}.")
+    return array
+
+
+def _frozen(cell: Array) -> Value:
+    return read_only(cell) if cell.ndim else cell.item()
+
+
+def _as_floats(cells: Any) -> list[Array]:
+    """Convert to float64, and scale extreme weights by a power of two, which changes no ratio."""
+    if cells[0].dtype.kind != "f":
+        return [cell.astype(np.float64) for cell in cells]
+    largest = np.maximum(np.maximum(cells[0], cells[1]), np.maximum(cells[2], cells[3]))
+    if ((largest > _SMALLEST_TOTAL) & (largest < _LARGEST_TOTAL)).all():
+        return list(cells)
+    exponent = np.frexp(largest)[1]
+    return [np.ldexp(cell, -exponent) for cell in cells]

@@ -1,0 +1,190 @@
+"""The counts at every threshold, and all that follows from them."""
+
+import math
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from gpumetrics._metrics import areas
+from gpumetrics._metrics.arrays import (
+    Array,
+    Scope,
+    blocks,
+    check_total,
+    on_host,
+    read_only,
+    to_host,
+)
+from gpumetrics._metrics.counts import Counts
+from gpumetrics._metrics.thresholds import ThresholdLike, Thresholds
+from gpumetrics._metrics.tuning import INFEASIBLE, Constraints, Goal, MetricLike, OperatingPoint
+
+# A shorter curve is reduced sooner on the host, copy included, than by a GPU's dozens of launches.
+SHORT = 1 << 16
+
+
+class Curve:
+    """The confusion matrix at each distinct score, from the highest down.
+
+    `gpumetrics.curve` makes one. Its arrays are NumPy's, or CuPy's if the scores were on a GPU.
+
+    >>> import gpumetrics as gm
+    >>> curve = gm.curve([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
+    >>> curve.thresholds
+    array([0.8 , 0.4 , 0.35, 0.1 ])
+    >>> curve.counts.tp
+    array([1, 1, 2, 2])
+    >>> curve.roc_auc
+    0.75
+    """
+
+    def __init__(self, thresholds: Array, tp: Array, fp: Array, scope: Scope = nullcontext) -> None:
+        # tp and fp are one longer than the thresholds: they begin at the origin.
+        self._thresholds, self._tp, self._fp = map(read_only, (thresholds, tp, fp))
+        self._scope = scope
+        with scope():
+            self._totals = areas.Totals(tp[-1].item(), fp[-1].item())
+        check_total(sum(self._totals))
+
+    @property
+    def thresholds(self) -> Array:
+        """The distinct scores, descending."""
+        return self._thresholds
+
+    @cached_property
+    def counts(self) -> Counts:
+        """The counts at each of `thresholds`."""
+        with self._scope():
+            return self._counts(self._tp[1:], self._fp[1:], self._scope)
+
+    @cached_property
+    def roc_auc(self) -> float:
+        """The chance that a positive outscores a negative, ties counting half."""
+        return self._area(areas.ROC)
+
+    @cached_property
+    def average_precision(self) -> float:
+        """The sum of each gain in recall times the precision there, with no interpolation."""
+        return self._area(areas.PRECISION)
+
+    def partial_roc_auc(self, max_fpr: float, standardized: bool = True) -> float:
+        """The ROC area up to `max_fpr`. Standardised, chance gives 0.5 and perfection 1."""
+        return self._area(areas.PartialRocArea(max_fpr, standardized))
+
+    @cached_property
+    def ks(self) -> float:
+        """The Kolmogorov-Smirnov statistic: the largest gap, either way, between TPR and FPR."""
+        curve = self._nearby()
+        with curve._scope():
+            return max(float(abs(block.youden_j).max()) for block in curve._blocks())
+
+    @cached_property
+    def eer(self) -> float:
+        """The equal error rate: where the ROC curve's straight segments cross FPR = FNR."""
+        if not all(self._totals):
+            return math.nan
+        curve = self._nearby()
+        with curve._scope():
+            after = sum(int((block.fpr < block.fnr).sum()) for block in curve._blocks())
+        segment = curve._take(np.array([after - 1, after]))
+        (fpr0, fpr1), (gap0, gap1) = segment.fpr, segment.fnr - segment.fpr
+        return float(fpr0 + (fpr1 - fpr0) * gap0 / (gap0 - gap1))
+
+    def roc(self) -> tuple[Array, Array]:
+        """FPR and TPR, from the origin, so each is one longer than `thresholds`."""
+        with self._scope(), np.errstate(invalid="ignore"):
+            return self._fp / self._totals.negatives, self._tp / self._totals.positives
+
+    def at(self, threshold: ThresholdLike) -> Counts:
+        """The counts at any threshold, or at each of a sequence, as `confusion` gives them."""
+        thresholds = Thresholds(threshold)
+        cuts = thresholds.cuts(self._thresholds.dtype)
+        reached = np.zeros(len(thresholds.values), np.int64)
+        reached[: len(cuts)] = self._points_reaching(cuts)
+        return self._take(thresholds.in_given_order(reached))
+
+    def best(
+        self,
+        metric: MetricLike = "youden_j",
+        *,
+        at_least: Constraints = None,
+        at_most: Constraints = None,
+    ) -> OperatingPoint:
+        """The best threshold on this curve. See `gpumetrics.best_threshold`."""
+        return self._best(Goal(metric, at_least, at_most))
+
+    def to_numpy(self) -> Self:
+        """The same curve in host memory."""
+        if on_host(self._tp):
+            return self
+        with self._scope():
+            return self._moved(to_host, nullcontext)
+
+    def _moved(self, move: Callable[[Array], Array], scope: Scope) -> Self:
+        return type(self)(move(self._thresholds), move(self._tp), move(self._fp), scope)
+
+    def _with_integer_counts(self) -> Self:
+        with self._scope():
+            tp, fp = self._tp.astype(np.int64), self._fp.astype(np.int64)
+        return type(self)(self._thresholds, tp, fp, self._scope)
+
+    def _best(self, goal: Goal) -> OperatingPoint:
+        curve = self.to_numpy() if goal.calls_user_code else self._nearby()
+        with curve._scope():
+            # The origin stands for a threshold of inf, which a score of inf would reach.
+            first = int(len(curve) > 0 and curve._thresholds[0].item() == math.inf)
+            chosen = goal.choose(curve._blocks(first), curve._tp[first:], curve._fp[first:])
+            if chosen is None:
+                return INFEASIBLE
+            index = first + chosen[0]
+            threshold = curve._thresholds[index - 1].item() if index else math.inf
+        return OperatingPoint(threshold, chosen[1], curve._take(index), feasible=True)
+
+    def _area(self, area: areas.Area) -> float:
+        curve, totals = self._nearby(), self._totals
+        tp, fp = curve._tp, curve._fp
+        stretches = (slice(start, stop + 1) for start, stop in blocks(tp, len(curve)))
+        with curve._scope():
+            return area.value(lambda: (area.fold(tp[s], fp[s], totals) for s in stretches), totals)
+
+    def _points_reaching(self, cuts: Array) -> Array:
+        """Bisect for all cuts at once. The host compares, since CuPy flushes subnormals to zero."""
+        reached = np.zeros(len(cuts), np.int64)
+        with self._scope():
+            for power in reversed(range(len(self).bit_length())):
+                further = np.minimum(reached + (1 << power), len(self))
+                reached = np.where(to_host(self._thresholds[further - 1]) >= cuts, further, reached)
+        return reached
+
+    def _nearby(self) -> Self:
+        return self.to_numpy() if len(self) < SHORT else self
+
+    def _counts(self, tp: Array, fp: Array, scope: Scope = nullcontext) -> Counts:
+        positives, negatives = self._totals
+        return Counts._of_arrays(tp, fp, positives - tp, negatives - fp, scope=scope)
+
+    def _take(self, index: Array) -> Counts:
+        """The counts, on the host, after so many points."""
+        with self._scope():
+            return self._counts(to_host(self._tp[index]), to_host(self._fp[index]))
+
+    def _blocks(self, first: int = 0) -> Iterator[Counts]:
+        tp, fp = self._tp[first:], self._fp[first:]
+        for start, stop in blocks(tp, len(tp)):
+            yield self._counts(tp[start:stop], fp[start:stop])
+
+    def __len__(self) -> int:
+        return len(self._thresholds)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        curve = self.to_numpy()
+        return type(self), (curve._thresholds, curve._tp, curve._fp)
+
+    def __repr__(self) -> str:
+        positives, negatives = self._totals
+        return (
+            f"<Curve: {len(self):,} thresholds, {positives:,} positives, {negatives:,} negatives>"
+        )

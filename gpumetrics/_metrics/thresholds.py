@@ -1,0 +1,113 @@
+"""Thresholds: reading them, rounding them to the scores' type, and the counts they give."""
+
+import math
+from collections.abc import Iterable
+from numbers import Integral, Real
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gpumetrics._metrics.arrays import Array, check_total
+from gpumetrics._metrics.counts import Counts
+from gpumetrics._metrics.tuning import OperatingPoint
+
+ThresholdLike: TypeAlias = ArrayLike | OperatingPoint
+
+_FLOAT32 = np.dtype(np.float32)
+_FLOAT32_MAX = float(np.finfo(np.float32).max)
+
+
+def comparison_dtype(dtype: np.dtype) -> np.dtype:
+    """The type in which scores meet thresholds: their own, or float32 for 16-bit floats."""
+    return _FLOAT32 if dtype.itemsize == 2 and dtype.kind not in "iu" else dtype
+
+
+class Thresholds:
+    """One threshold or a sequence, as exact Python numbers.
+
+    They cut the scores into bins: a row's bin is the number of thresholds that it reaches. A table
+    has shape `(..., bins, 2)`, and counts each bin's negatives and positives.
+    """
+
+    __slots__ = ("ascending", "is_scalar", "ranks", "values")
+
+    def __init__(self, threshold: ThresholdLike) -> None:
+        given = threshold if type(threshold) is float else _plain(threshold)
+        self.is_scalar = not isinstance(given, list)
+        self.values: list[float] = (
+            list(map(_number, given)) if isinstance(given, list) else [_number(given)]
+        )
+        self.ascending = self.values
+        self.ranks: Any = [0]
+        if not self.is_scalar:
+            order = sorted(range(len(self.values)), key=self.values.__getitem__)
+            self.ascending = [self.values[index] for index in order]
+            self.ranks = np.argsort(order)
+
+    def cuts(self, dtype: np.dtype) -> Array:
+        """The ascending thresholds, for `scores >= cut` on scores of this type.
+
+        Those above an integer type's range are left off the end, since no score reaches them.
+        """
+        if dtype.kind in "iu":
+            limits = np.iinfo(dtype)
+            reachable = (max(value, limits.min) for value in self.ascending if value <= limits.max)
+            return np.array([math.ceil(value) for value in reachable], dtype)
+        values, dtype = self.ascending, comparison_dtype(dtype)
+        if values and values[0] > -_FLOAT32_MAX and values[-1] < _FLOAT32_MAX:
+            return np.array(values, dtype)
+        with np.errstate(over="ignore"):
+            return np.array(values, dtype)
+
+    def in_given_order(self, ascending: Array) -> Array:
+        """Rearrange a last axis that follows `ascending`, or drop it for a single threshold."""
+        return ascending[..., 0 if self.is_scalar else self.ranks]
+
+    def counts(self, table: Array) -> Counts:
+        if self.is_scalar and table.ndim == 2:
+            (tn, fn), (fp, tp) = table.tolist()
+            check_total(tp + fp + fn + tn)
+            return Counts._of(tp, fp, fn, tn)
+        # Each side has its own sum: a subtraction would lose small weights beside large ones.
+        with np.errstate(over="ignore"):
+            check_total(table.sum(axis=(-1, -2)).max(initial=0))
+        below = table[..., :-1, :].cumsum(axis=-2)
+        above = table[..., :0:-1, :].cumsum(axis=-2)[..., ::-1, :]
+        cells = above[..., 1], above[..., 0], below[..., 1], below[..., 0]
+        return Counts._of_arrays(*map(self.in_given_order, cells))
+
+
+def _plain(threshold: Any) -> Any:
+    """A Python scalar or list, from whatever holds the thresholds."""
+    if isinstance(threshold, OperatingPoint):
+        if not threshold.feasible:
+            raise ValueError(
+                "threshold is an OperatingPoint that is not feasible: no threshold met its "
+                "constraints. Check .feasible first, or loosen them."
+            )
+        return threshold.threshold
+    for method in ("tolist", "to_pylist"):
+        if hasattr(threshold, method):
+            return getattr(threshold, method)()
+    if isinstance(threshold, Iterable) and not isinstance(threshold, str | bytes | set | dict):
+        return list(threshold)
+    return threshold
+
+
+def _number(value: Any) -> float:
+    if type(value) is not float and type(value) is not int:
+        value = _plain(value)
+        if not isinstance(value, Real):
+            raise TypeError(
+                "threshold must be a number, a flat sequence of numbers or an OperatingPoint, "
+                f"but holds a {type(value).__name__}."
+            )
+        value = int(value) if isinstance(value, Integral) else float(value)
+    if value != value:
+        raise ValueError("threshold is NaN. Pass a number; inf flags no finite score.")
+    return value
+
+
+HARD = Thresholds(1)
+"""Reads a table of hard predictions, whose second bin holds those that are positive."""

@@ -1,0 +1,127 @@
+"""The choice of a threshold."""
+
+import math
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from numbers import Real
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from gpumetrics._metrics.arrays import Array, Value
+from gpumetrics._metrics.counts import Counts
+from gpumetrics._metrics.metric import HIGHER, named_metric
+
+MetricLike: TypeAlias = str | Callable[[Counts], Value]
+Constraints: TypeAlias = Mapping[Any, float] | None
+"""Bounds, keyed by `MetricLike`."""
+
+# Values this close to the best, relatively, tie with it: a few ulps.
+_TIE = 4 * math.ulp(1.0)
+
+
+@dataclass(frozen=True)
+class OperatingPoint:
+    """A chosen threshold, with the metric's value and the counts there.
+
+    If no threshold qualifies, `feasible` is False and all else is NaN. A point can be passed
+    wherever a threshold is asked for.
+
+    >>> import gpumetrics as gm
+    >>> point = gm.best_threshold([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8], "f1")
+    >>> point.threshold, point.value
+    (0.35, 0.8)
+    >>> gm.confusion([1, 0], [0.5, 0.2], point).accuracy
+    1.0
+    """
+
+    threshold: float
+    value: float
+    counts: Counts
+    feasible: bool
+
+
+INFEASIBLE = OperatingPoint(
+    math.nan, math.nan, Counts._of(math.nan, math.nan, math.nan, math.nan), feasible=False
+)
+
+
+class Goal:
+    """A metric to make as good as possible, under constraints."""
+
+    def __init__(self, metric: MetricLike, at_least: Constraints, at_most: Constraints) -> None:
+        self._metric = _Measure(metric, "metric")
+        self._floors = _bounds(at_least, "at_least")
+        self._ceilings = _bounds(at_most, "at_most")
+
+    @property
+    def calls_user_code(self) -> bool:
+        constrained = (measure for measure, _ in self._floors + self._ceilings)
+        return any(measure.is_custom for measure in (self._metric, *constrained))
+
+    def choose(
+        self, candidates: Iterable[Counts], tp: Array, fp: Array
+    ) -> tuple[int, float] | None:
+        """The index and value of the best point, given all of them in blocks, highest first."""
+        merits = np.concatenate([self._merits(block) for block in candidates])
+        eligible = merits == merits
+        if not eligible.any():
+            return None
+        best = float(np.where(eligible, merits, -math.inf).max())
+        ties = np.flatnonzero(merits >= (best if math.isinf(best) else best - _TIE * abs(best)))
+        # Lower thresholds only add rows. So the first tie can be dominated only by one with the
+        # same false positives and more true ones.
+        rivals = ties[fp[ties] == fp[ties[0]]]
+        index = int(rivals[tp[rivals].argmax()])
+        return index, float(merits[index]) * self._metric.better
+
+    def _merits(self, counts: Counts) -> Array:
+        """The metric, signed so that higher is better, and NaN where a constraint fails."""
+        merits = self._metric(counts) * float(self._metric.better)
+        for measure, floor in self._floors:
+            merits = np.where(measure(counts) >= floor, merits, math.nan)
+        for measure, ceiling in self._ceilings:
+            merits = np.where(measure(counts) <= ceiling, merits, math.nan)
+        return merits
+
+
+class _Measure:
+    """A named metric or the caller's function, applied to an array of counts."""
+
+    def __init__(self, metric: MetricLike, argument: str) -> None:
+        self._metric = metric
+        self._argument = argument
+        self.is_custom = callable(metric)
+        self.better = HIGHER if self.is_custom else named_metric(metric, argument).better
+
+    def __call__(self, counts: Counts) -> Array:
+        if isinstance(self._metric, str):
+            return getattr(counts, self._metric)
+        advice = (
+            f"The function in {self._argument} gets Counts of NumPy arrays and must return one "
+            "value for each entry: use np.minimum and np.where, not min and if."
+        )
+        try:
+            with np.errstate(all="ignore"):
+                values = np.asarray(self._metric(counts), dtype=np.float64)
+        except (TypeError, ValueError) as error:
+            error.add_note(advice)
+            raise
+        if values.shape != counts.shape:
+            raise ValueError(f"{advice} It returned shape {values.shape} for {counts.shape}.")
+        return values
+
+
+def _bounds(constraints: Constraints, argument: str) -> list[tuple[_Measure, float]]:
+    if constraints is None:
+        return []
+    if not isinstance(constraints, Mapping):
+        raise TypeError(
+            f"{argument} must be a mapping such as {{'sensitivity': 0.95}}, not {constraints!r}."
+        )
+    for metric, bound in constraints.items():
+        if not isinstance(bound, Real):
+            raise TypeError(f"{argument}[{metric!r}] must be a number, not {bound!r}.")
+        if math.isnan(bound):
+            raise ValueError(f"{argument}[{metric!r}] is NaN. Pass a number, or leave it out.")
+    return [(_Measure(metric, argument), float(bound)) for metric, bound in constraints.items()]

@@ -1,0 +1,55 @@
+"""Helpers that many tests share."""
+
+import math
+from dataclasses import dataclass
+
+import ml_dtypes
+import numpy as np
+
+BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+FLOATS = [BFLOAT16, *map(np.dtype, ["float16", "float32", "float64"])]
+INTEGERS = [np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)]
+
+
+@dataclass
+class Library:
+    name: str
+    module: object
+
+    def __call__(self, values, dtype=None):
+        """An array of this library. Lists of floats become float32, and NumPy's is read-only."""
+        if values is None:
+            return None
+        array = np.array(values, dtype)
+        if dtype is None and isinstance(values, list) and array.dtype == np.float64:
+            array = array.astype(np.float32)
+        array.setflags(write=False)
+        return self.module.asarray(array)
+
+
+def host(array):
+    return array.get() if hasattr(array, "get") else np.asarray(array)
+
+
+def cells(counts):
+    """(tp, fp, fn, tn) as Python numbers or lists."""
+    return tuple(host(cell).tolist() for cell in (counts.tp, counts.fp, counts.fn, counts.tn))
+
+
+def points(curve):
+    return host(curve.thresholds).tolist(), cells(curve.counts)
+
+
+def same(a, b):
+    """Equal, with NaN equal to NaN."""
+    return a == b or (math.isnan(a) and math.isnan(b))
+
+
+def model(rows, seed=0, dtype=np.float32, levels=None):
+    """Labels, 30% positive, and signed scores that tell them apart, on `levels` values if given."""
+    rng = np.random.default_rng(seed)
+    labels = rng.random(rows) < 0.3
+    scores = rng.normal(size=rows) + 1.5 * labels - 1
+    if levels:
+        scores = np.floor(scores.clip(-2, 1.99) * levels / 4)
+    return labels, scores.astype(dtype)
