@@ -43,7 +43,7 @@ INSTANCES = {
 
 def main():
     for path in files("gpumetrics._backends.cuda").joinpath("kernels").iterdir():
-        kernels = re.findall(r"__global__ void __launch_bounds__\(\w+\)\s+(\w+)", path.read_text())
+        kernels = re.findall(r"__global__ void __launch_bounds__\(.+?\)\s+(\w+)", path.read_text())
         assert len(kernels) == path.read_text().count("__global__")
         listed = {name.partition("<")[0] for name in INSTANCES.get(path.name, [])}
         assert listed == set(kernels), f"{path.name} has {kernels}, but {listed} are compiled"

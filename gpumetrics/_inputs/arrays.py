@@ -51,6 +51,12 @@ def _adopter(kind: type) -> Callable[[Any], Adopted]:
         return lambda column: _nullable(column, column.null_count(), column.drop_nulls)
     if is_a("pyarrow", "Array", "ChunkedArray"):
         return lambda column: _nullable(column, column.null_count, column.drop_null)
+    if is_a("pandas", "DataFrame"):
+        return lambda frame: _from_frame(frame, lambda: frame.iloc[:, 0])
+    if is_a("polars", "DataFrame"):
+        return lambda frame: _from_frame(frame, frame.to_series)
+    if is_a("pyarrow", "Table", "RecordBatch"):
+        return lambda frame: _from_frame(frame, lambda: frame.column(0))
     if hasattr(kind, "__dask_graph__"):
         return _refuse_dask
     return _from_anything
@@ -96,6 +102,14 @@ def _from_pandas(column: Any) -> Adopted:
         return _from_anything(column)
     missing = np.asarray(column.isna())
     return _with_gaps(column[~missing] if missing.any() else column, missing)
+
+
+def _from_frame(frame: Any, first_column: Callable[[], Any]) -> Adopted:
+    if frame.shape[1] != 1:
+        return _from_anything(frame)
+    # As a matrix, integers with a null would be rounded to floats.
+    values, missing = adopt(first_column(), "Its column")
+    return values[:, None], None if missing is None else missing[:, None]
 
 
 def _nullable(column: Any, nulls: int, drop_nulls: Callable[[], Any]) -> Adopted:

@@ -8,7 +8,7 @@ template <class R> using Partial = Either<R::WEIGHTED, double, u32>;
 
 // One threshold: the four cells stay in registers.
 template <class R>
-__global__ void __launch_bounds__(THREADS)
+__global__ void __launch_bounds__(THREADS, R::RESIDENT)
     count_at_threshold(Rows rows, u64 cut, u64* audit, Total<R>* table) {
   __shared__ Partial<R> block_cells[4];
   if (threadIdx.x < 4) block_cells[threadIdx.x] = 0;
@@ -114,7 +114,7 @@ template <class R, u32 CELLS> struct BlockCells {
 };
 
 template <class R, class Bins>
-__global__ void __launch_bounds__(THREADS)
+__global__ void __launch_bounds__(THREADS, R::RESIDENT)
     count_in_bins(Rows rows, Bins bins, i64 cells_per_task, u64* audit, Total<R>* table) {
   __shared__ BlockCells<R, Bins::CELLS> cells;
   cells.clear();

@@ -6,7 +6,7 @@
 #include "rows.cuh"
 
 template <class R>
-__global__ void __launch_bounds__(THREADS)
+__global__ void __launch_bounds__(THREADS, R::RESIDENT)
     pack_rows(Rows rows, u64* audit, u64* side_sizes, typename R::Key* packed) {
   using Key = typename R::Key;
   constexpr int WARPS = THREADS / WARP;

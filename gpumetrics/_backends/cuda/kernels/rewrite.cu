@@ -8,13 +8,14 @@ __global__ void __launch_bounds__(THREADS)
   u64 missing = 0;
   for_each_tile(length, [&](i64 first) {
     typename Score::Bits bits[PER_THREAD];
+    const Mask present = rows_in_tile(first, length);
     if (scores.is_dense<typename Score::Bits>() && first + TILE <= length)
-      scores.load<true>(first, length, bits);
+      scores.load<true>(first, present, bits);
     else
-      scores.load<false>(first, length, bits);
+      scores.load<false>(first, present, bits);
 #pragma unroll
     for (int j = 0; j < PER_THREAD; j++) {
-      const i64 row = row_in_tile(first, j);
+      const i64 row = first + place_in_tile(j);
       if (row >= length) continue;
       missing += Score::is_missing(bits[j]);
       decisions[row] = reachable && Score::key(bits[j]) <= typename Score::Key(cut);
@@ -26,7 +27,7 @@ __global__ void __launch_bounds__(THREADS)
 // Copies rows into a meter. The host cannot know which are dropped without waiting, so those keep
 // their place, with the class -1.
 template <class R>
-__global__ void __launch_bounds__(THREADS)
+__global__ void __launch_bounds__(THREADS, R::RESIDENT)
     store_rows(Rows rows, i64 offset, i64 capacity, u64* audit, signed char* classes,
                typename R::Score::Bits* scores, double* weights) {
   R reader(rows);
@@ -34,9 +35,9 @@ __global__ void __launch_bounds__(THREADS)
     const auto tile = reader.read(first);
 #pragma unroll
     for (int j = 0; j < PER_THREAD; j++) {
-      const i64 row = row_in_tile(first, j), slot = blockIdx.x * capacity + offset + row;
+      const i64 row = first + place_in_tile(j), slot = blockIdx.x * capacity + offset + row;
       if (row >= rows.length) continue;
-      classes[slot] = tile.kept >> j & 1 ? tile.positive >> j & 1 : -1;
+      classes[slot] = tile.kept >> j & 1 ? int(tile.positive >> j & 1) : -1;
       scores[slot] = tile.scores[j];
       if constexpr (R::WEIGHTED) weights[slot] = tile.weight(j);
     }
@@ -47,14 +48,14 @@ __global__ void __launch_bounds__(THREADS)
 // Readies weighted rows for sorting. A mass is the weight, negated for a negative row and zero for
 // a dropped one. With `numbered`, the row's number rides below its key, so the sort needs no values.
 template <class R>
-__global__ void __launch_bounds__(THREADS)
+__global__ void __launch_bounds__(THREADS, R::RESIDENT)
     weigh_rows(Rows rows, i64 numbered, u64* audit, u64* keys, double* masses) {
   R reader(rows);
   for_each_tile(rows.length, [&](i64 first) {
     const auto tile = reader.read(first);
 #pragma unroll
     for (int j = 0; j < PER_THREAD; j++) {
-      const i64 row = row_in_tile(first, j);
+      const i64 row = first + place_in_tile(j);
       if (row >= rows.length) continue;
       const double weight = tile.kept >> j & 1 ? tile.weight(j) : 0;
       masses[row] = tile.positive >> j & 1 ? weight : -weight;

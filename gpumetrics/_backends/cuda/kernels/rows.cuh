@@ -8,8 +8,8 @@
 constexpr int THREADS = 256, RUN = 4, PER_THREAD = 16, TILE = THREADS * PER_THREAD;
 using Mask = u32;
 
-inline __device__ i64 row_in_tile(i64 first, int j) {
-  return first + (j / RUN * THREADS + threadIdx.x) * RUN + j % RUN;
+inline __device__ int place_in_tile(int j) {
+  return (j / RUN * THREADS + threadIdx.x) * RUN + j % RUN;
 }
 
 template <class Test> __device__ Mask mask_of(Test test) {
@@ -20,8 +20,15 @@ template <class Test> __device__ Mask mask_of(Test test) {
   return mask;
 }
 
+// Which of the thread's rows exist, in the tile that starts at row `first`.
+inline __device__ Mask rows_in_tile(i64 first, i64 length) {
+  const int size = min(length - first, i64(TILE));
+  return mask_of([&](int j) { return place_in_tile(j) < size; });
+}
+
 // The grid's x axis runs over tasks, and its y axis shares out each task's tiles.
 template <class Visit> __device__ void for_each_tile(i64 length, Visit visit) {
+#pragma unroll 1
   for (i64 first = i64(blockIdx.y) * TILE; first < length; first += i64(gridDim.y) * TILE)
     visit(first);
 }
@@ -36,16 +43,20 @@ struct Column {
     return !data || (row_stride == sizeof(T) && u64(start()) % alignof(Vector<T, RUN>) == 0);
   }
 
-  template <bool DENSE, class T> __device__ void load(i64 first, i64 length, T* values) const {
+  // DENSE is for a whole tile of a dense column.
+  template <bool DENSE, class T> __device__ void load(i64 first, Mask present, T* values) const {
+    const i64 stride = DENSE ? sizeof(T) : row_stride;
+    const char* at = start() + (first + place_in_tile(0)) * stride;
 #pragma unroll
     for (int j = 0; j < PER_THREAD; j += RUN) {
-      const i64 row = row_in_tile(first, j);
-      Vector<T, RUN> run;
-      if constexpr (DENSE) run = *(const Vector<T, RUN>*)(start() + row * sizeof(T));
+      Vector<T, RUN> run = {};
+      if constexpr (DENSE) run = *(const Vector<T, RUN>*)at;
 #pragma unroll
-      for (int k = 0; k < RUN; k++)
-        values[j + k] =
-            DENSE ? run.values[k] : *(const T*)(start() + min(row + k, length - 1) * row_stride);
+      for (int k = 0; k < RUN; k++, at += stride) {
+        if (!DENSE && present >> (j + k) & 1) run.values[k] = *(const T*)at;
+        values[j + k] = run.values[k];
+      }
+      at += (THREADS - 1) * RUN * stride;
     }
   }
 };
@@ -119,6 +130,9 @@ template <class Score_, class Label, class Weight, bool HARD> struct Reader {
   using Score = Score_;
   using Key = typename Score::Key;
   static constexpr bool WEIGHTED = IS_WEIGHTED<Weight>;
+  // Blocks for each processor. Without this bound, the strided loads cost the dense ones occupancy.
+  static constexpr int RESIDENT =
+      WEIGHTED || sizeof(typename Score::Bits) + sizeof(typename Label::Bits) > 8 ? 2 : 4;
 
   struct Tile {
     typename Score::Bits scores[PER_THREAD];
@@ -171,13 +185,13 @@ template <class Score_, class Label, class Weight, bool HARD> struct Reader {
   }
 
   template <bool DENSE> __device__ __forceinline__ void load(i64 first, Tile& tile) const {
-    rows.scores.load<DENSE>(first, rows.length, tile.scores);
-    rows.labels.load<DENSE>(first, rows.length, tile.labels);
-    if constexpr (WEIGHTED) rows.weights.load<DENSE>(first, rows.length, tile.weights);
-    tile.kept = mask_of([&](int j) { return DENSE || row_in_tile(first, j) < rows.length; });
+    tile.kept = DENSE ? (1u << PER_THREAD) - 1 : rows_in_tile(first, rows.length);
+    rows.scores.load<DENSE>(first, tile.kept, tile.scores);
+    rows.labels.load<DENSE>(first, tile.kept, tile.labels);
+    if constexpr (WEIGHTED) rows.weights.load<DENSE>(first, tile.kept, tile.weights);
     if (rows.where.data) {
       u8 where[PER_THREAD];
-      rows.where.load<DENSE>(first, rows.length, where);
+      rows.where.load<DENSE>(first, tile.kept, where);
       tile.kept &= mask_of([&](int j) { return where[j] != 0; });
     }
   }

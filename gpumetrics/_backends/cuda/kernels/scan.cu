@@ -69,13 +69,13 @@ __device__ Share<Sorted> scan_share(const Sorted& sorted, Visit visit) {
 }
 
 template <class Sorted>
-__global__ void __launch_bounds__(SCAN_THREADS) summarize(Sorted sorted, Share<Sorted>* shares) {
+__global__ void __launch_bounds__(SCAN_THREADS, 2) summarize(Sorted sorted, Share<Sorted>* shares) {
   const Share<Sorted> share = scan_share(sorted, [](const auto&, const auto&, const auto&) {});
   if (threadIdx.x == 0) shares[blockIdx.x] = share;
 }
 
 template <class Sorted, class Visitor>
-__global__ void __launch_bounds__(SCAN_THREADS)
+__global__ void __launch_bounds__(SCAN_THREADS, 2)
     walk(Sorted sorted, const Share<Sorted>* shares, typename Visitor::Output output) {
   __shared__ Share<Sorted> own_start;
   const auto scanned = scan_block(threadIdx.x < gridDim.x ? shares[threadIdx.x] : Share<Sorted>{});

@@ -1,0 +1,1 @@
+"""Times gpumetrics beside its peers. Run `python -m benchmarks --help`."""

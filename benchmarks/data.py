@@ -1,0 +1,81 @@
+"""Seeded inputs, in the form that each library prefers."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """By default: float32 probabilities, bool labels, 30% positive, and an AUROC near 0.86."""
+
+    rows: int
+    scores: str = "probabilities"
+    dtype: torch.dtype = torch.float32
+    labels: torch.dtype = torch.bool
+    weights: torch.dtype | None = None
+    batches: int = 1
+
+    def make(self, seed, device):
+        generator = torch.Generator(device).manual_seed(seed)
+        precision = torch.promote_types(self.dtype, torch.float32)
+        draw = {"generator": generator, "device": device, "dtype": precision}
+        labels = torch.rand(self.rows, **draw) < 0.3
+        logits = torch.randn(self.rows, **draw).add_(labels, alpha=1.5).sub_(1)
+        scores = {
+            "logits": lambda: logits,
+            "probabilities": logits.sigmoid_,
+            "skewed": lambda: logits.sub_(3).mul_(3).sigmoid_(),  # nine in ten are under 0.005
+            "ties": lambda: logits.sigmoid_().mul_(8).round_().div_(8),
+        }[self.scores]()
+        weights = self.weights and torch.rand(self.rows, **draw | {"dtype": self.weights}) + 0.5
+        return Data(labels.to(self.labels), scores.to(self.dtype), weights, self.batches)
+
+
+@dataclass
+class Data:
+    """Each form is (labels, scores, weights or None)."""
+
+    labels: torch.Tensor
+    scores: torch.Tensor
+    weights: torch.Tensor | None
+    batch_count: int
+
+    @property
+    def torch(self):
+        return self.labels, self.scores, self.weights
+
+    @cached_property
+    def torch_int64(self):
+        return self.labels.long(), self.scores, self.weights
+
+    @property
+    def _without_bfloat16(self):
+        scores = self.scores.float() if self.scores.dtype == torch.bfloat16 else self.scores
+        return self.labels, scores, self.weights
+
+    @cached_property
+    def numpy(self):
+        return tuple(None if c is None else c.numpy() for c in self._without_bfloat16)
+
+    @cached_property
+    def polars(self):
+        import polars
+
+        return tuple(None if column is None else polars.Series(column) for column in self.numpy)
+
+    @cached_property
+    def cupy(self):
+        import cupy
+
+        return tuple(None if c is None else cupy.from_dlpack(c) for c in self._without_bfloat16)
+
+    @cached_property
+    def batches(self):
+        return self.labels.chunk(self.batch_count), self.scores.chunk(self.batch_count), None
+
+    @property
+    def native(self):
+        """What gpumetrics gets: NumPy arrays on the CPU, and the peers' own tensors on a GPU."""
+        return self.torch if self.scores.is_cuda else self.numpy

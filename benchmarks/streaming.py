@@ -1,0 +1,64 @@
+"""The jobs of a training loop. Here the labels and scores are lists of batches."""
+
+import gpumetrics as gm
+from benchmarks.contenders import OURS, Lazy, job, matrix_mcc
+
+torchmetrics = Lazy("torchmetrics")
+torchmetrics_meters = Lazy("torchmetrics.classification")
+torcheval = Lazy("torcheval.metrics")
+
+
+def our_updates(labels, scores, _):
+    meter = gm.ConfusionMeter(0.5)
+    for y, s in zip(labels, scores, strict=True):
+        meter.update(y, s)
+    return meter.compute().mcc
+
+
+def peer_updates(meter, labels, scores):
+    meter.to(scores[0].device)
+    for y, s in zip(labels, scores, strict=True):
+        meter.update(s, y)
+    return meter.compute()
+
+
+def our_epoch(labels, scores, _):
+    meter = gm.CurveMeter()
+    for y, s in zip(labels, scores, strict=True):
+        meter.update(y, s)
+    curve = meter.compute()
+    return curve.roc_auc, curve.average_precision, curve.at(0.5).mcc
+
+
+def torchmetrics_epoch(labels, scores, _):
+    # A collection shares one state between AUROC and average precision.
+    names = "BinaryAUROC", "BinaryAveragePrecision", "BinaryMatthewsCorrCoef"
+    meters = [getattr(torchmetrics_meters, name)(validate_args=False) for name in names]
+    results = peer_updates(torchmetrics.MetricCollection(meters), labels, scores)
+    return [results[name].item() for name in names]
+
+
+def torcheval_epoch(labels, scores, _):
+    meters = torcheval.BinaryAUROC(), torcheval.BinaryAUPRC(), torcheval.BinaryConfusionMatrix()
+    auc, precision, matrix = (peer_updates(meter, labels, scores) for meter in meters)
+    return auc.item(), precision.item(), matrix_mcc(matrix)
+
+
+job(
+    "updates",
+    {
+        OURS: our_updates,
+        "torchmetrics": lambda y, s, _: matrix_mcc(
+            peer_updates(torchmetrics_meters.BinaryConfusionMatrix(validate_args=False), y, s)
+        ),
+        "torcheval": lambda y, s, _: matrix_mcc(
+            peer_updates(torcheval.BinaryConfusionMatrix(), y, s)
+        ),
+    },
+    form="batches",
+)
+job(
+    "epoch",
+    {OURS: our_epoch, "torchmetrics": torchmetrics_epoch, "torcheval": torcheval_epoch},
+    form="batches",
+)

@@ -1,0 +1,57 @@
+"""Runs every kernel on a GPU, for compute-sanitizer, and checks the results against NumPy."""
+
+import cupy
+import numpy as np
+
+import gpumetrics as gm
+from tests.support import BFLOAT16, model
+
+
+def results(y, s, options):
+    meter = gm.CurveMeter()
+    for _ in range(2):
+        meter.update(y, s, **options)
+    return [
+        gm.confusion(y, s, 0, **options).mcc,
+        gm.confusion(y, y, **options).tp,
+        gm.confusion(y, s, np.linspace(-2, 2, 200), **options).tp.sum(),
+        gm.confusion(y, s, np.linspace(-2, 2, 9000), **options).tp.sum(),
+        gm.roc_auc(y, s, **options),
+        gm.average_precision(y, s, **options),
+        meter.compute().roc_auc,
+        sum(gm.binarize(s, 0).tolist()),
+    ]
+
+
+def main():
+    cupy.cuda.set_allocator(None)  # inside a pool, a stray access would still be in bounds
+    for dtype, weighted in [
+        (np.float32, False),
+        (BFLOAT16, False),
+        (np.float64, False),
+        (np.float32, True),
+    ]:
+        # Enough rows that blocks loop over several tiles, and few enough that some threads idle.
+        for rows, view in [
+            (2_400_001, np.s_[:]),
+            (8192, np.s_[:]),
+            (9001, np.s_[1::2]),
+            (1, np.s_[:]),
+        ]:
+            labels, scores = model(rows, dtype=dtype)
+            extra = {"where": np.arange(rows) % 7 != 1} if rows % 2 else {}
+            extra |= {"sample_weight": np.arange(rows) % 3 + 1.0} if weighted else {}
+            on_gpu, on_cpu = (
+                results(
+                    move(labels.astype(np.int8))[view],
+                    move(scores)[view],
+                    {name: move(column)[view] for name, column in extra.items()},
+                )
+                for move in (cupy.asarray, np.asarray)
+            )
+            np.testing.assert_allclose(on_gpu, on_cpu, rtol=1e-12)
+    print("every kernel agrees with NumPy")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,127 @@
+"""Imports, memory, threads, and life without CuPy."""
+
+import multiprocessing
+import os
+import subprocess
+import sys
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import gpumetrics as gm
+from gpumetrics._backends import choice
+from gpumetrics._backends.cpu import threads
+from gpumetrics._backends.cuda.availability import why_unavailable
+from tests.support import model
+
+
+def run_python(code, **environment):
+    command = [sys.executable, "-c", code]
+    return subprocess.check_output(command, text=True, env=os.environ | environment).split()
+
+
+def test_import_loads_only_numpy_and_the_standard_library():
+    added = run_python(
+        "import sys, numpy; before = set(sys.modules); import gpumetrics;"
+        "print(*{name.partition('.')[0] for name in set(sys.modules) - before})"
+    )
+    assert set(added) - sys.stdlib_module_names <= {"gpumetrics", "numpy"}
+
+
+@pytest.fixture(scope="module")
+def large():
+    return model(8_000_000)
+
+
+def peak_bytes(function, *arguments, **options):
+    tracemalloc.start()
+    try:
+        function(*arguments, **options)
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.fixture
+def most_threads(monkeypatch):
+    monkeypatch.setattr(threads, "_allowed", lambda: threads.MOST_THREADS)
+
+
+@pytest.mark.usefixtures("most_threads")
+@pytest.mark.parametrize("threshold", [0.5, np.linspace(-2, 2, 2000)], ids=["one", "thousands"])
+@pytest.mark.parametrize("variant", ["plain", "weights", "where", "wide and strided", "bfloat16"])
+def test_counts_take_at_most_16_mb(large, threshold, variant):
+    labels, scores = large
+    options = {"weights": {"sample_weight": np.abs(scores)}, "where": {"where": scores != 1}}
+    if variant == "wide and strided":
+        labels, scores = labels.astype(np.int64)[::-1], scores.astype(np.float64)[::-1]
+    if variant == "bfloat16":
+        scores = scores.astype("bfloat16")
+    assert peak_bytes(gm.confusion, labels, scores, threshold, **options.get(variant, {})) < 16e6
+
+
+@pytest.mark.usefixtures("most_threads")
+@pytest.mark.parametrize("max_fpr", [None, 0.5])
+@pytest.mark.parametrize("tied", [False, True])
+def test_float32_auroc_takes_at_most_10_bytes_a_row(large, tied, max_fpr):
+    labels, scores = large
+    scores = np.maximum(scores, 2) if tied else scores
+    assert peak_bytes(gm.roc_auc, labels, scores, max_fpr=max_fpr) < 10 * len(labels)
+
+
+def test_omp_num_threads_is_respected():
+    code = (
+        "import threading, numpy as np, gpumetrics as gm; s = np.arange(2e6);"
+        "gm.roc_auc(s % 2 == 0, s); print(threading.active_count())"
+    )
+    assert run_python(code, OMP_NUM_THREADS="1") == ["1"]
+
+
+def auc_of_seed(seed):
+    return gm.roc_auc(*model(600_000, seed))
+
+
+def test_calls_from_many_threads():
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(auc_of_seed, range(8))) == list(map(auc_of_seed, range(8)))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.usefixtures("most_threads")
+def test_threads_survive_a_fork():
+    expected = auc_of_seed(0)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert pool.apply_async(auc_of_seed, [0]).get(timeout=60) == expected
+
+
+@pytest.fixture
+def broken_cupy(cupy, monkeypatch):
+    def no_compiler(*_):
+        raise OSError("libnvrtc.so: cannot open shared object file")
+
+    monkeypatch.setattr(cupy, "RawKernel", no_compiler)
+    why_unavailable.cache_clear()
+    choice._warn_once.cache_clear()
+    yield cupy
+    why_unavailable.cache_clear()
+
+
+def test_cuda_data_without_working_cupy_goes_to_the_cpu_with_one_warning(broken_cupy):
+    labels, scores = broken_cupy.asarray([0, 1]), broken_cupy.asarray([0.25, 0.75])
+    with pytest.warns(RuntimeWarning, match="libnvrtc.*pip install") as caught:
+        assert [gm.roc_auc(labels, scores), gm.confusion(labels, scores, 0.5).mcc] == [1, 1]
+    assert [warning.filename for warning in caught] == [__file__]
+    with pytest.raises(RuntimeError, match=r"backend='cupy' cannot run.*pip install"):
+        gm.roc_auc(labels, scores, backend="cupy")
+
+
+def test_forcing_cupy_without_it_raises():
+    code = (
+        "import sys; sys.modules['cupy'] = None; import gpumetrics as gm\n"
+        "try: gm.roc_auc([0, 1], [0, 1], backend='cupy')\n"
+        "except RuntimeError as error: print(error)"
+    )
+    assert "cannot be imported" in " ".join(run_python(code))
