@@ -32,6 +32,7 @@ CPU = [
     Case("AUROC, 10M, float32 weights", "roc_auc", Recipe(10 * M, weights=torch.float32), 6),
     Case("AUROC, 10M, float64 weights", "roc_auc", Recipe(10 * M, weights=torch.float64), 3),
     Case("whole curve, 10M", "curve", Recipe(10 * M), 15),
+    Case("whole curve and its two rates, 10M", "rates", Recipe(10 * M)),
     Case("counts at 200 thresholds, 1M", "thresholds", Recipe(M), 8),
     Case("best MCC threshold, 1M", "best_mcc", Recipe(M), 6),
     Case("counts and MCC, 1,000", "mcc", Recipe(K), 4),

@@ -167,23 +167,17 @@ job(
     },
 )
 # The answer is the number of distinct scores. torcheval has no ROC curve, so it gives its PR curve.
-job(
-    "curve",
-    {
-        OURS: lambda y, s, w: len(gm.curve(y, s).roc()[0]) - 1,
-        "scikit-learn": lambda y, s, w: (
-            len(sklearn.roc_curve(y, s, drop_intermediate=False)[0]) - 1
-        ),
-        "torchmetrics": lambda y, s, w: (
-            len(torchmetrics.binary_roc(s, y, validate_args=False)[0]) - 1
-        ),
-        "torcheval": lambda y, s, w: len(torcheval.binary_precision_recall_curve(s, y)[2]),
-        "rapidstats": lambda y, s, w: (
-            len(rapidstats.confusion_matrix_at_thresholds(y, s, metrics=["tpr", "fpr"])) // 2
-        ),
-        BASELINE: lambda y, s, w: len(plain_curve(y, s)[0]) - 1,
-    },
-)
+CURVES = {
+    "scikit-learn": lambda y, s, w: len(sklearn.roc_curve(y, s, drop_intermediate=False)[0]) - 1,
+    "torchmetrics": lambda y, s, w: len(torchmetrics.binary_roc(s, y, validate_args=False)[0]) - 1,
+    "torcheval": lambda y, s, w: len(torcheval.binary_precision_recall_curve(s, y)[2]),
+    "rapidstats": lambda y, s, w: (
+        len(rapidstats.confusion_matrix_at_thresholds(y, s, metrics=["tpr", "fpr"])) // 2
+    ),
+    BASELINE: lambda y, s, w: len(plain_curve(y, s)[0]) - 1,
+}
+job("curve", {OURS: lambda y, s, w: len(gm.curve(y, s))} | CURVES)
+job("rates", {OURS: lambda y, s, w: len(gm.curve(y, s).roc()[0]) - 1} | CURVES)
 # The answer is the mean recall over the thresholds.
 job(
     "thresholds",

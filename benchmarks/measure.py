@@ -20,14 +20,15 @@ def median_seconds(run, inputs, device, budget):
     """Call `run` on each input in turn, at least three times and for `budget` seconds."""
     times, deadline = [], time.perf_counter() + budget
     wait = torch.cuda.synchronize if device == "cuda" else lambda: None
-    for arguments in cycle(inputs):
+    turns = cycle(inputs)
+    while len(times) < 3 or time.perf_counter() < deadline:
+        arguments = next(turns)
         wait()
         start = time.perf_counter()
         run(*arguments)
         wait()
         times.append(time.perf_counter() - start)
-        if len(times) >= 3 and start > deadline:
-            return statistics.median(times)
+    return statistics.median(times)
 
 
 def measure(case, device, scale, budget):

@@ -16,7 +16,7 @@ from gpumetrics._metrics import areas
 from gpumetrics._metrics.arrays import Array, to_host
 from gpumetrics._metrics.counts import Counts
 from gpumetrics._metrics.curve import Curve
-from gpumetrics._metrics.thresholds import HARD, ThresholdLike, Thresholds
+from gpumetrics._metrics.thresholds import HARD, ThresholdLike, read_thresholds
 from gpumetrics._metrics.tuning import Constraints, Goal, MetricLike, OperatingPoint
 
 
@@ -28,7 +28,7 @@ def binarize(y_score: ArrayLike, threshold: ThresholdLike, *, backend: BackendNa
     >>> binarize([0.2, 0.5, 0.9], 0.5)
     array([False,  True,  True])
     """
-    thresholds = Thresholds(threshold)
+    thresholds = read_thresholds(threshold)
     scores, missing = adopt(y_score, "y_score")
     scores = as_numbers(scores, "y_score")
     chosen = choose_backend(scores, backend)
@@ -69,7 +69,7 @@ def confusion(
     >>> counts.specificity
     0.5
     """
-    thresholds = None if threshold is None else Thresholds(threshold)
+    thresholds = None if threshold is None else read_thresholds(threshold)
     batch = Batch(
         y_true, y_score, sample_weight, pos_label, where, nan_policy, backend, None, not thresholds
     )

@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 import gpumetrics as gm
+from gpumetrics import _threads as threads
 from gpumetrics._backends import choice
-from gpumetrics._backends.cpu import threads
 from gpumetrics._backends.cuda.availability import why_unavailable
 from tests.support import model
 
@@ -51,12 +51,17 @@ def most_threads(monkeypatch):
 
 @pytest.mark.usefixtures("most_threads")
 @pytest.mark.parametrize("threshold", [0.5, np.linspace(-2, 2, 2000)], ids=["one", "thousands"])
-@pytest.mark.parametrize("variant", ["plain", "weights", "where", "wide and strided", "bfloat16"])
+@pytest.mark.parametrize(
+    "variant", ["plain", "weights", "where", "wide and strided", "bfloat16", "omit"]
+)
 def test_counts_take_at_most_16_mb(large, threshold, variant):
     labels, scores = large
     options = {"weights": {"sample_weight": np.abs(scores)}, "where": {"where": scores != 1}}
     if variant == "wide and strided":
         labels, scores = labels.astype(np.int64)[::-1], scores.astype(np.float64)[::-1]
+    if variant == "omit":
+        labels, scores = labels.astype(np.int64), np.where(scores > 3, np.nan, scores.astype(float))
+        options["omit"] = {"nan_policy": "omit"}
     if variant == "bfloat16":
         scores = scores.astype("bfloat16")
     assert peak_bytes(gm.confusion, labels, scores, threshold, **options.get(variant, {})) < 16e6

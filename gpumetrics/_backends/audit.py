@@ -1,7 +1,9 @@
 """What backends find wrong with rows, as counters that add up across blocks, batches and ranks."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
+
+Codes: TypeAlias = tuple[Any, ...]
 
 
 @dataclass(slots=True)
@@ -12,9 +14,9 @@ class Audit:
     stray_labels: int = 0
     """Labels other than 0, 1 and -1, when no positive label was declared."""
     stray_predictions: int = 0
-    labels: tuple[Any, ...] = ()
+    labels: Codes = ()
     """The `extremes` of the labels that are not positive. Bool columns record none."""
-    predictions: tuple[Any, ...] = ()
+    predictions: Codes = ()
 
     def add(self, other: Self) -> None:
         self.missing_scores += other.missing_scores
@@ -26,7 +28,7 @@ class Audit:
         self.predictions = extremes(self.predictions, other.predictions)
 
 
-def extremes(seen: tuple[Any, ...], more: tuple[Any, ...]) -> tuple[Any, ...]:
+def extremes(seen: Codes, more: Codes) -> Codes:
     """The lowest and the highest of some labels, or fewer if fewer differ."""
     if not more or more == seen:
         return seen

@@ -37,9 +37,12 @@ def is_missing(scores: Array) -> Array:
 
 def widen(values: Array) -> Array:
     """16-bit floats as their float32 copy, and anything else as it is."""
-    if values.dtype.kind == "V":
-        return np.left_shift(values.view(np.uint16), 16, dtype=np.uint32).view(np.float32)
-    return values.astype(np.float32) if values.dtype == _FLOAT16 else values
+    dtype = values.dtype
+    if dtype.itemsize != 2 or dtype.kind in "iu":
+        return values
+    if dtype.kind == "f":
+        return values.astype(np.float32)
+    return np.left_shift(values.view(np.uint16), 16, dtype=np.uint32).view(np.float32)
 
 
 def encode(scores: Array) -> Array:

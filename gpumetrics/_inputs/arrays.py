@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Callable
-from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -19,18 +18,20 @@ NUMERIC = frozenset([BFLOAT16, *map(np.dtype, "?bhilqBHILQefd")])
 """The types that backends read."""
 
 
+_ADOPTERS: dict[type, Callable[[Any], Adopted]] = {}
+
+
 def adopt(values: Any, argument: str) -> Adopted:
-    if type(values) is np.ndarray and values.dtype in NUMERIC:
+    kind = type(values)
+    if kind is np.ndarray and values.dtype in NUMERIC:
         return values, None
     try:
-        kind: type = type(values)
-        return _adopter(kind)(values)
+        return (_ADOPTERS.get(kind) or _ADOPTERS.setdefault(kind, _adopter(kind)))(values)
     except (TypeError, ValueError) as error:
         problem = TypeError if isinstance(error, TypeError) else ValueError
         raise problem(f"{argument} cannot be read as an array. {error}") from error
 
 
-@cache
 def _adopter(kind: type) -> Callable[[Any], Adopted]:
     def is_a(module: str, *names: str) -> bool:
         # A framework that was never imported cannot have made the array.
@@ -38,7 +39,7 @@ def _adopter(kind: type) -> Callable[[Any], Adopted]:
         return found is not None and issubclass(kind, tuple(getattr(found, n) for n in names))
 
     if is_a("torch", "Tensor"):
-        return _from_torch
+        return _torch_adopter(sys.modules["torch"])
     if is_a("cupy", "ndarray"):
         return _from_cupy
     if kind.__module__.startswith("jaxlib"):
@@ -62,26 +63,24 @@ def _adopter(kind: type) -> Callable[[Any], Adopted]:
     return _from_anything
 
 
-def _from_torch(tensor: Any) -> Adopted:
-    dtype = _torch_dtypes().get(tensor.dtype)
-    if dtype is None:
-        if not tensor.is_floating_point():
-            raise TypeError(f"It holds {tensor.dtype}: convert it to floats or integers.")
-        return _from_torch(tensor.detach().float())  # the 8-bit floats
-    if not tensor.is_cuda:
-        return torch_to_numpy(tensor, dtype), None
-    return TorchArray(
-        tensor.resolve_neg() if tensor.is_neg() else tensor, dtype, tensor.get_device()
-    ), None
+def _torch_adopter(torch: Any) -> Callable[[Any], Adopted]:
+    names = {dtype.name for dtype in NUMERIC - {BFLOAT16}}
+    dtypes = {getattr(torch, name, None): np.dtype(name) for name in names}
+    dtypes[torch.bfloat16] = BFLOAT16
 
+    def from_torch(tensor: Any) -> Adopted:
+        dtype = dtypes.get(tensor.dtype)
+        if dtype is None:
+            if not tensor.is_floating_point():
+                raise TypeError(f"It holds {tensor.dtype}: convert it to floats or integers.")
+            return from_torch(tensor.detach().float())  # the 8-bit floats
+        if not tensor.is_cuda:
+            return torch_to_numpy(tensor, dtype), None
+        if tensor.is_neg():
+            tensor = tensor.resolve_neg()
+        return TorchArray(tensor, dtype, tensor.get_device()), None
 
-@cache
-def _torch_dtypes() -> dict[Any, np.dtype]:
-    torch = sys.modules["torch"]
-    named = {
-        getattr(torch, dtype.name, None): np.dtype(dtype.name) for dtype in NUMERIC - {BFLOAT16}
-    }
-    return {**named, torch.bfloat16: BFLOAT16}
+    return from_torch
 
 
 def _from_cupy(array: Any) -> Adopted:

@@ -8,6 +8,7 @@ from gpumetrics._backends import keys
 from gpumetrics._backends.protocol import Column
 from gpumetrics._inputs.arrays import NUMERIC, adopt
 
+SCORES = NUMERIC - {np.dtype(bool)}
 _UINT8 = np.dtype(np.uint8)
 
 

@@ -9,8 +9,8 @@ from gpumetrics._backends.audit import Audit
 from gpumetrics._backends.choice import BackendName, choose_backend
 from gpumetrics._backends.cpu.backend import NUMPY
 from gpumetrics._backends.protocol import Backend, Column, Rows
-from gpumetrics._inputs.arrays import adopt
-from gpumetrics._inputs.columns import as_numbers, is_text, read_weights, read_where
+from gpumetrics._inputs.arrays import NUMERIC, adopt
+from gpumetrics._inputs.columns import SCORES, as_numbers, is_text, read_weights, read_where
 from gpumetrics._inputs.faults import raise_on_faults
 from gpumetrics._inputs.labels import check_codes, encode_on_host, plain_label
 from gpumetrics._inputs.shapes import Layout
@@ -52,40 +52,45 @@ class Batch:
         axis: int | None = None,
         hard: bool = False,
     ) -> None:
-        check_nan_policy(nan_policy)
         self._nan_policy = nan_policy
-        self._pos_label = pos_label = None if pos_label is None else plain_label(pos_label)
+        self._pos_label = pos_label
         self.audit = Audit()
+        self.audited_on_host = False
         self.tasks: tuple[int, ...] = ()
-
         labels, no_label = adopt(y_true, "y_true")
         scores, no_score = adopt(y_score, "y_score")
-        self.rows = rows = Rows(
-            labels,
-            scores if hard else as_numbers(scores, "y_score"),
-            None if sample_weight is None else read_weights(sample_weight),
-            None if where is None else read_where(where),
-            1 if pos_label is None else pos_label,
-            pos_label is not None,
-        )
+        self.rows = rows = Rows(labels, scores)
         self.backend: Backend = choose_backend(scores, backend)
+        if nan_policy != "raise":
+            check_nan_policy(nan_policy)
 
-        shape = scores.shape
-        plain = (
-            rows.weights is None and rows.where is None and no_label is None and no_score is None
-        )
-        if not (plain and axis is None and len(shape) == 1 and labels.shape == shape):
-            no_label, no_score = self._align(Layout(shape, axis), no_label, no_score)
-        check_codes(labels, pos_label, "y_true")
+        # Two plain columns, the usual case, need nothing more, and a small call is all overhead.
+        if (
+            sample_weight is where is pos_label is axis is no_label is no_score is None
+            and not hard
+            and (labels.dtype in NUMERIC and scores.dtype in SCORES)
+            and (len(scores.shape) == 1 and labels.shape == scores.shape)
+            and (type(labels) is type(scores) is np.ndarray or self.backend is not NUMPY)
+        ):
+            return
+
+        if not hard:
+            rows.scores = as_numbers(scores, "y_score")
+        if sample_weight is not None:
+            rows.weights = read_weights(sample_weight)
+        if where is not None:
+            rows.where = read_where(where)
+        if pos_label is not None:
+            rows.positive = self._pos_label = plain_label(pos_label)
+            rows.declared = True
+        no_label, no_score = self._align(Layout(scores.shape, axis), no_label, no_score)
+        check_codes(labels, self._pos_label, "y_true")
         if hard:
             self._check_predictions()
-        textual = is_text(labels) or (hard and is_text(scores))
-        self.audited_on_host = textual or no_label is not None or no_score is not None
-        if self.audited_on_host:
-            self._settle_on_host(no_label, no_score, hard, textual)
-
-        if self.backend is NUMPY and not (plain and type(labels) is type(scores) is np.ndarray):
-            self.rows = self.rows.map(to_host)
+        if is_text(labels) or is_text(rows.scores) or no_label is not None or no_score is not None:
+            self._settle_on_host(no_label, no_score, hard)
+        if self.backend is NUMPY:
+            self.rows = rows.map(to_host)
 
     def check(self) -> None:
         """Raise if the backend found anything wrong."""
@@ -111,11 +116,10 @@ class Batch:
                 f"If it holds scores, pass threshold. {error}"
             ) from None
 
-    def _settle_on_host(
-        self, no_label: Array | None, no_score: Array | None, hard: bool, textual: bool
-    ) -> None:
+    def _settle_on_host(self, no_label: Array | None, no_score: Array | None, hard: bool) -> None:
         """Do what no backend can: drop the rows that a mask calls missing, and read text."""
         rows, audit = self.rows, self.audit
+        self.audited_on_host = True
         present = np.ones(rows.scores.shape, bool)
         if rows.where is not None:
             present &= to_host(rows.where)
@@ -130,7 +134,7 @@ class Batch:
         rows.where = present = present & ~(no_label | no_score)
         if present.all():
             rows.where = None
-        if not textual:
+        if not (is_text(rows.labels) or is_text(rows.scores)):
             return
         rows.positive = 1
         rows.labels, audit.labels = self._encode(rows.labels, present)

@@ -71,18 +71,17 @@ class Meter(ABC):
             self._hard,
         )
         rows, backend = batch.rows, batch.backend
-        tasks = joint_tasks(self._tasks, batch.tasks)
+        if batch.tasks != self._tasks:
+            joint_tasks(self._tasks, batch.tasks)
         if 0 not in rows.scores.shape:
             family = None if self._hard else score_family(rows.scores.dtype)
-            family = joint_family(self._family, family)
-            if backend not in self._ledgers:
-                self._ledgers[backend] = Ledger(backend)
-                self._home = backend
-            self._take(self._ledgers[backend], rows)
+            if family != self._family:
+                joint_family(self._family, family)
+            self._take(self._ledgers.get(backend) or self._open_ledger(backend), rows)
             self._family = family
             if batch.audited_on_host:
                 self._audit.add(batch.audit)
-        self._tasks = tasks
+        self._tasks = batch.tasks
 
     def reset(self) -> None:
         """Forget all rows. This works in place, so a captured CUDA graph stays valid."""
@@ -119,6 +118,11 @@ class Meter(ABC):
     def _settings(self) -> dict[str, Any]:
         """The meter's name, and its arguments that bear on the result."""
         return {"pos_label": self._pos_label, "nan_policy": self._nan_policy, "axis": self._axis}
+
+    def _open_ledger(self, backend: Backend) -> Ledger:
+        ledger = self._ledgers[backend] = Ledger(backend)
+        self._home = backend
+        return ledger
 
     def _require_settings(self, theirs: dict[str, Any]) -> None:
         for name, own in self._settings().items():

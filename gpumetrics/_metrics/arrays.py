@@ -3,11 +3,15 @@
 NumPy's functions dispatch to CuPy when given its arrays, so the formulas are written once.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
+
+from gpumetrics._threads import parallel_map, threads_for
+
+Result = TypeVar("Result")
 
 Array: TypeAlias = Any
 """A NumPy or a CuPy array."""
@@ -19,12 +23,12 @@ Scope: TypeAlias = Callable[[], AbstractContextManager[object]]
 """Enters the device, stream and allocator that work on some arrays should use."""
 
 # Temporaries should stay in a CPU's cache, and be long enough to hide a GPU's launches.
-HOST_BLOCK = 1 << 15
+HOST_BLOCK = 1 << 16
 DEVICE_BLOCK = 1 << 23
 
 
 def on_host(array: Array) -> bool:
-    return isinstance(array, np.ndarray | np.generic)
+    return isinstance(array, (np.ndarray, np.generic))
 
 
 def to_host(array: Array) -> Array:
@@ -37,11 +41,13 @@ def read_only(array: Array) -> Array:
     return array
 
 
-def blocks(array: Array, length: int) -> Iterator[tuple[int, int]]:
-    """Cut `range(length)` into pieces of a good size for work on `array`."""
+def map_blocks(
+    function: Callable[[slice], Result], array: Array, length: int, threaded: bool = True
+) -> list[Result]:
+    """Apply a function to `range(length)` in pieces of a good size for work on `array`."""
     size = HOST_BLOCK if on_host(array) else DEVICE_BLOCK
-    for start in range(0, length, size):
-        yield start, min(start + size, length)
+    blocks = [slice(start, min(start + size, length)) for start in range(0, length, size)]
+    return parallel_map(function, blocks, threads_for(length) if threaded and on_host(array) else 1)
 
 
 def check_total(total: float) -> None:

@@ -1,7 +1,7 @@
 """The counts at every threshold, and all that follows from them."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import nullcontext
 from functools import cached_property
 from typing import Any, Self
@@ -11,9 +11,10 @@ import numpy as np
 from gpumetrics._metrics import areas
 from gpumetrics._metrics.arrays import (
     Array,
+    Result,
     Scope,
-    blocks,
     check_total,
+    map_blocks,
     on_host,
     read_only,
     to_host,
@@ -79,7 +80,7 @@ class Curve:
         """The Kolmogorov-Smirnov statistic: the largest gap, either way, between TPR and FPR."""
         curve = self._nearby()
         with curve._scope():
-            return max(float(abs(block.youden_j).max()) for block in curve._blocks())
+            return max(curve._map(lambda counts: float(abs(counts.youden_j).max())))
 
     @cached_property
     def eer(self) -> float:
@@ -88,15 +89,23 @@ class Curve:
             return math.nan
         curve = self._nearby()
         with curve._scope():
-            after = sum(int((block.fpr < block.fnr).sum()) for block in curve._blocks())
+            after = sum(curve._map(lambda counts: int((counts.fpr < counts.fnr).sum())))
         segment = curve._take(np.array([after - 1, after]))
         (fpr0, fpr1), (gap0, gap1) = segment.fpr, segment.fnr - segment.fpr
         return float(fpr0 + (fpr1 - fpr0) * gap0 / (gap0 - gap1))
 
     def roc(self) -> tuple[Array, Array]:
         """FPR and TPR, from the origin, so each is one longer than `thresholds`."""
-        with self._scope(), np.errstate(invalid="ignore"):
-            return self._fp / self._totals.negatives, self._tp / self._totals.positives
+        positives, negatives = (float(total) or math.nan for total in self._totals)
+
+        def divide(block: slice) -> None:
+            np.divide(self._fp[block], negatives, out=fpr[block])
+            np.divide(self._tp[block], positives, out=tpr[block])
+
+        with self._scope():
+            fpr, tpr = np.empty_like(self._fp, np.float64), np.empty_like(self._tp, np.float64)
+            map_blocks(divide, tpr, len(tpr))
+        return fpr, tpr
 
     def at(self, threshold: ThresholdLike) -> Counts:
         """The counts at any threshold, or at each of a sequence, as `confusion` gives them."""
@@ -134,21 +143,25 @@ class Curve:
     def _best(self, goal: Goal) -> OperatingPoint:
         curve = self.to_numpy() if goal.calls_user_code else self._nearby()
         with curve._scope():
-            # The origin stands for a threshold of inf, which a score of inf would reach.
-            first = int(len(curve) > 0 and curve._thresholds[0].item() == math.inf)
-            chosen = goal.choose(curve._blocks(first), curve._tp[first:], curve._fp[first:])
+            merits = np.concatenate(curve._map(goal.merits, threaded=not goal.calls_user_code))
+            if len(curve) and curve._thresholds[0].item() == math.inf:
+                merits[0] = math.nan  # no threshold stands for the origin: inf flags this score
+            chosen = goal.choose(merits, curve._tp, curve._fp)
             if chosen is None:
                 return INFEASIBLE
-            index = first + chosen[0]
+            index, value = chosen
             threshold = curve._thresholds[index - 1].item() if index else math.inf
-        return OperatingPoint(threshold, chosen[1], curve._take(index), feasible=True)
+        return OperatingPoint(threshold, value, curve._take(index), feasible=True)
 
     def _area(self, area: areas.Area) -> float:
         curve, totals = self._nearby(), self._totals
-        tp, fp = curve._tp, curve._fp
-        stretches = (slice(start, stop + 1) for start, stop in blocks(tp, len(curve)))
+
+        def fold(block: slice) -> areas.Sum:
+            stretch = slice(block.start, block.stop + 1)
+            return area.fold(curve._tp[stretch], curve._fp[stretch], totals)
+
         with curve._scope():
-            return area.value(lambda: (area.fold(tp[s], fp[s], totals) for s in stretches), totals)
+            return area.value(lambda: map_blocks(fold, curve._tp, len(curve)), totals)
 
     def _points_reaching(self, cuts: Array) -> Array:
         """Bisect for all cuts at once. The host compares, since CuPy flushes subnormals to zero."""
@@ -171,10 +184,13 @@ class Curve:
         with self._scope():
             return self._counts(to_host(self._tp[index]), to_host(self._fp[index]))
 
-    def _blocks(self, first: int = 0) -> Iterator[Counts]:
-        tp, fp = self._tp[first:], self._fp[first:]
-        for start, stop in blocks(tp, len(tp)):
-            yield self._counts(tp[start:stop], fp[start:stop])
+    def _map(self, function: Callable[[Counts], Result], threaded: bool = True) -> list[Result]:
+        """Apply a function to the counts, from the origin on, a block at a time."""
+
+        def apply(block: slice) -> Result:
+            return function(self._counts(self._tp[block], self._fp[block]))
+
+        return map_blocks(apply, self._tp, len(self._tp), threaded)
 
     def __len__(self) -> int:
         return len(self._thresholds)

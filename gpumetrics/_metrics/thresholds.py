@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from functools import lru_cache
 from numbers import Integral, Real
 from typing import Any, TypeAlias
 
@@ -15,7 +16,6 @@ from gpumetrics._metrics.tuning import OperatingPoint
 ThresholdLike: TypeAlias = ArrayLike | OperatingPoint
 
 _FLOAT32 = np.dtype(np.float32)
-_FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 
 def comparison_dtype(dtype: np.dtype) -> np.dtype:
@@ -33,7 +33,7 @@ class Thresholds:
     __slots__ = ("ascending", "is_scalar", "ranks", "values")
 
     def __init__(self, threshold: ThresholdLike) -> None:
-        given = threshold if type(threshold) is float else _plain(threshold)
+        given = _plain(threshold)
         self.is_scalar = not isinstance(given, list)
         self.values: list[float] = (
             list(map(_number, given)) if isinstance(given, list) else [_number(given)]
@@ -54,11 +54,8 @@ class Thresholds:
             limits = np.iinfo(dtype)
             reachable = (max(value, limits.min) for value in self.ascending if value <= limits.max)
             return np.array([math.ceil(value) for value in reachable], dtype)
-        values, dtype = self.ascending, comparison_dtype(dtype)
-        if values and values[0] > -_FLOAT32_MAX and values[-1] < _FLOAT32_MAX:
-            return np.array(values, dtype)
         with np.errstate(over="ignore"):
-            return np.array(values, dtype)
+            return np.array(self.ascending, comparison_dtype(dtype))
 
     def in_given_order(self, ascending: Array) -> Array:
         """Rearrange a last axis that follows `ascending`, or drop it for a single threshold."""
@@ -76,6 +73,14 @@ class Thresholds:
         above = table[..., :0:-1, :].cumsum(axis=-2)[..., ::-1, :]
         cells = above[..., 1], above[..., 0], below[..., 1], below[..., 0]
         return Counts._of_arrays(*map(self.in_given_order, cells))
+
+
+def read_thresholds(threshold: ThresholdLike) -> Thresholds:
+    """Like `Thresholds`, but a float that comes again gives the same object, and so its caches."""
+    return _one_threshold(threshold) if type(threshold) is float else Thresholds(threshold)
+
+
+_one_threshold = lru_cache(8)(Thresholds)
 
 
 def _plain(threshold: Any) -> Any:

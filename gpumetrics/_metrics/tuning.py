@@ -1,7 +1,7 @@
 """The choice of a threshold."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any, TypeAlias
@@ -59,23 +59,19 @@ class Goal:
         constrained = (measure for measure, _ in self._floors + self._ceilings)
         return any(measure.is_custom for measure in (self._metric, *constrained))
 
-    def choose(
-        self, candidates: Iterable[Counts], tp: Array, fp: Array
-    ) -> tuple[int, float] | None:
-        """The index and value of the best point, given all of them in blocks, highest first."""
-        merits = np.concatenate([self._merits(block) for block in candidates])
-        eligible = merits == merits
-        if not eligible.any():
-            return None
-        best = float(np.where(eligible, merits, -math.inf).max())
+    def choose(self, merits: Array, tp: Array, fp: Array) -> tuple[int, float] | None:
+        """The index and value of the best point, given all of them from the highest threshold."""
+        best = float(np.fmax(merits, -math.inf).max())
         ties = np.flatnonzero(merits >= (best if math.isinf(best) else best - _TIE * abs(best)))
+        if not len(ties):
+            return None
         # Lower thresholds only add rows. So the first tie can be dominated only by one with the
         # same false positives and more true ones.
         rivals = ties[fp[ties] == fp[ties[0]]]
         index = int(rivals[tp[rivals].argmax()])
         return index, float(merits[index]) * self._metric.better
 
-    def _merits(self, counts: Counts) -> Array:
+    def merits(self, counts: Counts) -> Array:
         """The metric, signed so that higher is better, and NaN where a constraint fails."""
         merits = self._metric(counts) * float(self._metric.better)
         for measure, floor in self._floors:

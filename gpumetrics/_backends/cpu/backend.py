@@ -8,20 +8,21 @@ import numpy as np
 
 from gpumetrics._backends import keys
 from gpumetrics._backends.audit import Audit
-from gpumetrics._backends.cpu import counting
 from gpumetrics._backends.cpu.counting import count_into
 from gpumetrics._backends.cpu.ranking import Ranking
 from gpumetrics._backends.cpu.screening import screen
-from gpumetrics._backends.cpu.unweighted import rank_unweighted, small_roc_auc
+from gpumetrics._backends.cpu.small import small_area, small_curve
+from gpumetrics._backends.cpu.unweighted import rank_unweighted
 from gpumetrics._backends.cpu.weighted import rank_weighted
 from gpumetrics._backends.histogram import curve_from_table
 from gpumetrics._backends.protocol import Bins, Rows, StoredRows, table_shape
-from gpumetrics._metrics.areas import ROC, Area
+from gpumetrics._metrics.areas import Area
 from gpumetrics._metrics.arrays import Array, to_host
 from gpumetrics._metrics.curve import Curve
 from gpumetrics._metrics.thresholds import Thresholds
 
-# Up to this many rows, AUROC is fastest as a rank sum.
+DECISION_BLOCK = 1 << 18
+# Up to this many rows, keys and blocks cost more than they save.
 SMALL = 1 << 12
 # From this many rows, a histogram of narrow scores beats sorting them.
 HISTOGRAM_ROWS = 1 << 14
@@ -32,8 +33,8 @@ class NumpyBackend:
         cuts = thresholds.cuts(scores.dtype)
         flat = scores.reshape(-1)
         decisions = np.zeros((len(flat), len(thresholds.values)), bool)
-        for start in range(0, len(flat), counting.COMPARING_BLOCK):
-            own = slice(start, start + counting.COMPARING_BLOCK)
+        for start in range(0, len(flat), DECISION_BLOCK):
+            own = slice(start, start + DECISION_BLOCK)
             block = keys.widen(flat[own])
             if block.dtype.kind == "f":
                 audit.missing_scores += int(np.count_nonzero(np.isnan(block)))
@@ -47,13 +48,15 @@ class NumpyBackend:
         return table
 
     def curve(self, rows: Rows, audit: Audit) -> Curve:
+        if len(rows.scores) <= SMALL:
+            return small_curve(screen(rows, audit))
         if _suits_histogram(rows):
             return curve_from_table(self.count(rows, rows.scores.dtype, audit), rows.scores.dtype)
         return _rank(rows, audit).curve()
 
     def area(self, rows: Rows, area: Area, audit: Audit) -> float:
-        if area is ROC and rows.weights is None and len(rows.scores) <= SMALL:
-            return small_roc_auc(screen(rows, audit))
+        if len(rows.scores) <= SMALL:
+            return small_area(screen(rows, audit), area)
         if _suits_histogram(rows):
             return self.curve(rows, audit)._area(area)
         return _rank(rows, audit).area(area)

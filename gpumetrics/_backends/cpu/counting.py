@@ -1,75 +1,90 @@
 """Counting rows into a table of (bin, class) cells."""
 
 from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
 from typing import TypeAlias
 
 import numpy as np
-from numpy import count_nonzero
 
 from gpumetrics._backends import keys
 from gpumetrics._backends.audit import Audit
-from gpumetrics._backends.cpu.screening import Block, screen, screen_in_threads
+from gpumetrics._backends.cpu.screening import Block, count_true, screen, screen_in_threads
 from gpumetrics._backends.protocol import Bins, Rows
 from gpumetrics._metrics.arrays import Array
+from gpumetrics._threads import threads_for
 
-# Rows per block. Comparing makes a few bytes a row of temporaries, and binning a few dozen.
-COMPARING_BLOCK = 1 << 18
-BINNING_BLOCK = 1 << 15
+# All threads' temporaries together stay under this, however many rows there are.
+SCRATCH_BYTES = 12_000_000
+_SCRATCH_PER_ROW = 64
+# No input this short is cut into blocks.
+SHORTEST_BLOCK = 1 << 14
 
-Counter: TypeAlias = Callable[[Block, Array, Array], None]
-"""Adds a block to a table, given the cuts."""
+Counter: TypeAlias = Callable[[Block, Array], None]
+"""Adds a block to a table."""
 
 
 def count_into(table: Array, rows: Rows, bins: Bins, audit: Audit) -> None:
     """Add rows to the table, which has a leading axis if they have tasks."""
-    if rows.scores.ndim == 2:
+    scores = rows.scores
+    if scores.ndim == 2:
         for task, task_table in enumerate(table):
             count_into(task_table, rows.task(task), bins, audit)
         return
-
-    hard = bins is None
-    cuts = None if bins is None or isinstance(bins, np.dtype) else bins.cuts(rows.scores.dtype)
-    counter: Counter
-    if hard or (cuts is not None and len(cuts) == 1):
-        counter = _count_at_cut
-    else:
-        counter = _count_values if cuts is None else _count_between_cuts
-    if counter is _count_at_cut and rows.weights is None:
-        size = COMPARING_BLOCK if rows.where is None else 2 * BINNING_BLOCK
-    else:
-        # Each block pays for every cut, so blocks must be longer than the cuts are many.
-        size = BINNING_BLOCK if cuts is None else max(BINNING_BLOCK, 4 * len(cuts))
-    if len(rows.scores) <= size:
-        counter(screen(rows, audit, hard), cuts, table)
+    counter = _counter(bins, scores.dtype)
+    if len(scores) <= SHORTEST_BLOCK:
+        counter(screen(rows, audit, bins is None), table)
         return
 
     def count_share(blocks: Iterator[tuple[int, Block]]) -> Array:
         share = np.zeros_like(table)
         for _, block in blocks:
-            counter(block, cuts, share)
+            counter(block, share)
         return share
 
-    for share in screen_in_threads(rows, audit, size, count_share, hard):
+    size = SCRATCH_BYTES // _SCRATCH_PER_ROW // max(threads_for(len(scores)), 2)
+    if not isinstance(bins, np.dtype):
+        size = max(size, 4 * len(table))  # each block pays for every threshold
+    # Longer blocks pass the GIL around less, and comparing in place needs few temporaries.
+    clean_blocks = 8 if len(table) == 2 and _is_read_in_place(rows) else 1
+    for share in screen_in_threads(rows, audit, size, count_share, bins is None, clean_blocks):
         with np.errstate(over="ignore"):
             table += share
 
 
-def _count_at_cut(block: Block, cuts: Array, table: Array) -> None:
+def _is_read_in_place(rows: Rows) -> bool:
+    plain = (c.flags.c_contiguous and c.itemsize != 2 for c in (rows.labels, rows.scores))
+    return rows.weights is None and rows.where is None and all(plain)
+
+
+@lru_cache(8)
+def _counter(bins: Bins, dtype: np.dtype) -> Counter:
+    if bins is None:
+        return partial(_count_at_cut, None)
+    if isinstance(bins, np.dtype):
+        return _count_values
+    cuts = bins.cuts(dtype)
+    if len(cuts) == 1:
+        return partial(_count_at_cut, cuts.reshape(()))
+    return partial(_count_between_cuts, cuts)
+
+
+def _count_at_cut(cut: Array | None, block: Block, table: Array) -> None:
     positive, scores, weights = block
-    flagged = scores if cuts is None else keys.widen(scores) >= cuts[0]
+    flagged = scores if cut is None else keys.widen(scores) >= cut
     if weights is not None:
         _add_rows(table, flagged.astype(np.uint8), positive, weights)
         return
-    tp = count_nonzero(flagged & positive)
-    fp = count_nonzero(flagged) - tp
-    fn = count_nonzero(positive) - tp
-    table[0, 0] += len(positive) - tp - fp - fn
-    table[0, 1] += fn
-    table[1, 0] += fp
-    table[1, 1] += tp
+    tp = int(count_true(flagged & positive))
+    fp = int(count_true(flagged)) - tp
+    fn = int(count_true(positive)) - tp
+    cells = table.data  # a memoryview sets an element in half the time
+    cells[0, 0] += len(positive) - tp - fp - fn
+    cells[0, 1] += fn
+    cells[1, 0] += fp
+    cells[1, 1] += tp
 
 
-def _count_between_cuts(block: Block, cuts: Array, table: Array) -> None:
+def _count_between_cuts(cuts: Array, block: Block, table: Array) -> None:
     """Sort the block and look the cuts up in it: far faster than a search for each row."""
     positive, scores, weights = block
     scores = keys.widen(scores)
@@ -84,7 +99,7 @@ def _count_between_cuts(block: Block, cuts: Array, table: Array) -> None:
         table[: len(cuts) + 1, label] += _bin_sizes(own, cuts)
 
 
-def _count_values(block: Block, _: None, table: Array) -> None:
+def _count_values(block: Block, table: Array) -> None:
     positive, scores, weights = block
     _add_rows(table, keys.encode(scores).astype(np.intp), positive, weights)
 

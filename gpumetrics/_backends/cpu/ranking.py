@@ -7,14 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import count_nonzero
 
+from gpumetrics import _threads as threads
 from gpumetrics._backends import keys
-from gpumetrics._backends.cpu import threads
 from gpumetrics._metrics.areas import Area, Totals
 from gpumetrics._metrics.arrays import Array
 from gpumetrics._metrics.curve import Curve
 from gpumetrics._metrics.thresholds import comparison_dtype
-
-BLOCK = 1 << 16
 
 
 class Stretch(ABC):
@@ -42,27 +40,31 @@ class Stretch(ABC):
 
     def ends(self) -> Array:
         """The last row of each distinct score."""
-        row_keys = self.row_keys()
-        is_end = np.empty(len(row_keys), bool)
-        np.not_equal(row_keys[1:], row_keys[:-1], out=is_end[:-1])
-        is_end[-1] = True
-        return is_end.nonzero()[0]
+        return last_of_each(self.row_keys())
 
 
-def cut_between_ties(words: Array, payload_bits: int) -> list[Array]:
+def last_of_each(ordered: Array) -> Array:
+    """Where each run of equal values ends."""
+    is_end = np.empty(len(ordered), bool)
+    np.not_equal(ordered[1:], ordered[:-1], out=is_end[:-1])
+    is_end[-1] = True
+    return is_end.nonzero()[0]
+
+
+def cut_between_ties(words: Array, block: int, payload_bits: int) -> list[Array]:
     """Cut sorted words, whose lowest bits do not count, into pieces that no tie straddles.
 
     A piece is shorter than two blocks, or else is one long tie.
     """
-    if len(words) <= BLOCK:
+    if len(words) <= block:
         return [words] if len(words) else []
     payload = words.dtype.type((1 << payload_bits) - 1)
-    marks = words[::BLOCK]
+    marks = words[::block]
     starts, stops = (
         words.searchsorted(marks & ~payload),
         words.searchsorted(marks | payload, "right"),
     )
-    cuts = {*starts.tolist(), *stops[stops - starts > BLOCK].tolist(), len(words)}
+    cuts = {*starts.tolist(), *stops[stops - starts > block].tolist(), len(words)}
     return [words[start:stop] for start, stop in pairwise(sorted(cuts))]
 
 

@@ -1,14 +1,15 @@
 """Validation on the CPU: each block is checked while it is in cache for the work that follows."""
 
 from collections.abc import Callable, Iterator
+from functools import lru_cache
+from math import isnan
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
-from numpy import count_nonzero
 
+from gpumetrics import _threads as threads
 from gpumetrics._backends import keys
-from gpumetrics._backends.audit import Audit, extremes
-from gpumetrics._backends.cpu import threads
+from gpumetrics._backends.audit import Audit, Codes, extremes
 from gpumetrics._backends.protocol import Rows
 from gpumetrics._metrics.arrays import Array
 
@@ -17,32 +18,31 @@ Block: TypeAlias = tuple[Array, Array, Array | None]
 
 Result = TypeVar("Result")
 
+# np.count_nonzero without its Python wrapper, which takes as long again on a thousand rows.
+count_true = np._core.multiarray.count_nonzero  # type: ignore[attr-defined]
 
-def screen(rows: Rows, audit: Audit, hard: bool = False) -> Block:
-    """Leave out the dropped and the bad rows of one task, and count the bad in `audit`."""
-    labels, scores, weights, kept = rows.labels, rows.scores, rows.weights, rows.where
-    if kept is not None:
-        labels, scores, weights = _take(kept, labels, scores, weights)
-    if (
-        _has_missing(scores)
-        or _has_missing(labels)
-        or (weights is not None and not _all_usable(weights))
-    ):
-        labels, scores, weights = _take(
-            _good(labels, scores, weights, audit), labels, scores, weights
-        )
+
+def screen(rows: Rows, audit: Audit, hard: bool = False, clean: bool = False) -> Block:
+    """Leave out the dropped and the bad rows of one task, and count the bad in `audit`.
+
+    `clean` says that `_is_clean` has passed them already.
+    """
+    labels, scores, weights = rows.labels, rows.scores, rows.weights
+    if rows.where is not None:
+        labels, scores, weights = _take(rows.where, labels, scores, weights)
+    if not (clean or _is_clean(labels, scores, weights)):
+        good = _good(labels, scores, weights, audit)
+        labels, scores, weights = _take(good, labels, scores, weights)
 
     if labels.dtype.kind == "b":
         positive = labels if rows.positive else ~labels
     else:
-        positive, others, strays = _read_codes(labels, rows)
-        audit.labels = extremes(audit.labels, others)
+        positive, audit.labels, strays = _read_codes(labels, rows, audit.labels)
         audit.stray_labels += strays
     if hard and scores.dtype.kind == "b":
         scores = scores if rows.positive else ~scores
     elif hard:
-        scores, others, strays = _read_codes(scores, rows)
-        audit.predictions = extremes(audit.predictions, others)
+        scores, audit.predictions, strays = _read_codes(scores, rows, audit.predictions)
         audit.stray_predictions += strays
     return positive, scores, weights
 
@@ -53,16 +53,25 @@ def screen_in_threads(
     block_size: int,
     consume: Callable[[Iterator[tuple[int, Block]]], Result],
     hard: bool = False,
+    clean_blocks: int = 1,
 ) -> list[Result]:
-    """Give each thread's `consume` a share of the blocks, with the row at which each starts."""
+    """Give each thread's `consume` a share of the blocks, with the row at which each starts.
+
+    Where no row has to be left out, which takes copies, `clean_blocks` blocks go as one.
+    """
+
+    def blocks(first: int, last: int, size: int, found: Audit) -> Iterator[tuple[int, Block]]:
+        for start in range(first, last, size):
+            stop = min(start + size, last)
+            own = _between(rows, start, stop)
+            if size == block_size or _is_clean(own.labels, own.scores, own.weights):
+                yield start, screen(own, found, hard, clean=size != block_size)
+            else:
+                yield from blocks(start, stop, block_size, found)
 
     def work(share: tuple[int, int]) -> tuple[Result, Audit]:
         found = Audit()
-        blocks = (
-            (start, screen(_between(rows, start, min(start + block_size, share[1])), found, hard))
-            for start in range(*share, block_size)
-        )
-        return consume(blocks), found
+        return consume(blocks(*share, block_size * clean_blocks, found)), found
 
     length = len(rows.scores)
     count = threads.threads_for(length)
@@ -82,12 +91,22 @@ def _take(kept: Array, *columns: Array) -> list[Array]:
     return [column if column is None else column.take(index) for column in columns]
 
 
-def _has_missing(column: Array) -> bool:
-    return column.dtype.kind in "fV" and bool(count_nonzero(keys.is_missing(column)))
+def _is_clean(labels: Array, scores: Array, weights: Array | None) -> bool:
+    if not len(scores):
+        return True
+    for column in (scores, labels):
+        dtype = column.dtype
+        if dtype.kind in "fV" and (
+            count_true(keys.is_missing(column)) if dtype.itemsize == 2 else isnan(_highest(column))
+        ):
+            return False
+    return weights is None or (_highest(weights) < np.inf and not count_true(weights <= 0))
 
 
-def _all_usable(weights: Array) -> bool:
-    return not len(weights) or bool(weights.min() > 0 and weights.max() < np.inf)
+def _highest(values: Array) -> Any:
+    """The maximum, which is NaN if any value is."""
+    # argmax starts a microsecond sooner than max, but copies a read-only array.
+    return values.item(values.argmax()) if len(values) < 1 << 13 else values.max().item()
 
 
 def _good(labels: Array, scores: Array, weights: Array | None, audit: Audit) -> Array:
@@ -96,26 +115,33 @@ def _good(labels: Array, scores: Array, weights: Array | None, audit: Audit) -> 
         present & (keys.is_float(column.dtype) and keys.is_missing(column))
         for column in (scores, labels)
     )
-    audit.missing_scores += int(count_nonzero(no_score))
-    audit.missing_labels += int(count_nonzero(no_label))
+    audit.missing_scores += int(count_true(no_score))
+    audit.missing_labels += int(count_true(no_label))
     good = present & ~(no_score | no_label)
     if weights is not None:
         bad = good & ~((weights > 0) & (weights < np.inf))
-        audit.bad_weights += int(count_nonzero(bad))
+        audit.bad_weights += int(count_true(bad))
         good &= ~bad
     return good
 
 
-def _read_codes(codes: Array, rows: Rows) -> tuple[Array, tuple[Any, ...], int]:
-    """Which codes are positive, the extremes of the others, and how many of those are strays."""
-    codes = keys.widen(codes) if codes.dtype.itemsize == 2 else codes
-    positive = codes == rows.positive
-    others = len(codes) - count_nonzero(positive)
+def _read_codes(codes: Array, rows: Rows, seen: Codes) -> tuple[Array, Codes, int]:
+    """Which codes are positive, `seen` widened by the others, and how many of those are strays."""
+    codes = keys.widen(codes)
+    positive = codes == _operand(rows.positive, codes.dtype)
+    others = len(codes) - count_true(positive)
     if not others:
-        return positive, (), 0
+        return positive, seen, 0
     other = codes.item(positive.argmin())
-    if (rows.declared or other in (0, -1)) and count_nonzero(codes == other) == others:
-        return positive, (other,), 0
+    is_negative = rows.declared or other in (0, -1)
+    if is_negative and count_true(codes == _operand(other, codes.dtype)) == others:
+        return positive, extremes(seen, (other,)), 0
     rest = codes.compress(~positive)
-    strays = 0 if rows.declared else int(count_nonzero((rest != 0) & (rest != -1)))
-    return positive, extremes((), (rest.min().item(), rest.max().item())), strays
+    strays = 0 if rows.declared else int(count_true((rest != 0) & (rest != -1)))
+    return positive, extremes(seen, (rest.min().item(), rest.max().item())), strays
+
+
+@lru_cache(64)
+def _operand(value: float, dtype: np.dtype) -> Array:
+    """A 0-d array, which a ufunc takes sooner than a Python number."""
+    return np.array(value, dtype)

@@ -5,16 +5,21 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from gpumetrics import _threads as threads
 from gpumetrics._backends import keys
 from gpumetrics._backends.audit import Audit
-from gpumetrics._backends.cpu import threads
 from gpumetrics._backends.cpu.screening import Block, screen_in_threads
 from gpumetrics._backends.protocol import Rows
 from gpumetrics._metrics.arrays import Array
 
-BLOCK = 1 << 16
+SHORTEST_BLOCK, LONGEST_BLOCK = 1 << 15, 1 << 17
 
 FRONT, BACK = 0, 1
+
+
+def block_size(rows: int) -> int:
+    """Long blocks pass the GIL around less, but temporaries must stay small beside the keys."""
+    return min(max(rows // (10 * threads.threads_for(rows)), SHORTEST_BLOCK), LONGEST_BLOCK)
 
 
 def sorted_sides(
@@ -35,7 +40,7 @@ def sorted_sides(
             packed[front_start : front_start + len(front)] = front
             packed[back_stop - len(back) : back_stop] = back
 
-    screen_in_threads(rows, audit, BLOCK, fill)
+    screen_in_threads(rows, audit, block_size(len(packed)), fill)
     keys.close_gap(packed, *sizes)
     sides = packed[: sizes[FRONT]], packed[sizes[FRONT] : sum(sizes)]
     _sort(list(sides), threads.threads_for(sum(sizes)))

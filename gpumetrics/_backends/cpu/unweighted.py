@@ -9,12 +9,11 @@ from numpy import count_nonzero
 
 from gpumetrics._backends import keys
 from gpumetrics._backends.audit import Audit
-from gpumetrics._backends.cpu import ranking
 from gpumetrics._backends.cpu.ranking import Ranking, Stretch, cut_between_ties, sortable
 from gpumetrics._backends.cpu.screening import Block
-from gpumetrics._backends.cpu.sorting import sorted_sides
+from gpumetrics._backends.cpu.sorting import block_size, sorted_sides
 from gpumetrics._backends.protocol import Rows
-from gpumetrics._metrics.areas import ROC, Totals
+from gpumetrics._metrics.areas import Totals
 from gpumetrics._metrics.arrays import Array
 
 
@@ -33,32 +32,13 @@ def rank_unweighted(rows: Rows, audit: Audit) -> Ranking:
         return words.compress(~to_back), words.compress(to_back)
 
     front, back = sorted_sides(rows, audit, word, pack)
+    size = block_size(len(rows.scores))
     stretches: list[Stretch] = [
-        (_LongTie if _is_long_tie(words) else _Labelled)(words, side_bit)
+        (_Tie if words[0] >> 1 == words[-1] >> 1 else _Labelled)(words, side_bit)
         for side, side_bit in ((front, 0), (back, top_bit))
-        for words in cut_between_ties(side, payload_bits=1)
+        for words in cut_between_ties(side, size, payload_bits=1)
     ]
     return Ranking(stretches, len(front) + len(back), rows.scores.dtype, int)
-
-
-def small_roc_auc(block: Block) -> float:
-    """AUROC as a rank sum: the fewest NumPy calls, which is all that counts on a few rows."""
-    positive, scores, _ = block
-    everyone = sortable(scores).copy()
-    positives = everyone.compress(positive)
-    everyone.sort()
-    positives.sort()
-    ranks = everyone.searchsorted(positives)
-    if count_nonzero(everyone[1:] == everyone[:-1]):
-        twice_ranks = int(np.add.reduce(ranks + everyone.searchsorted(positives, "right")))
-    else:
-        twice_ranks = 2 * int(np.add.reduce(ranks)) + len(ranks)
-    totals = Totals(len(positives), len(everyone) - len(positives))
-    return ROC.value(lambda: (twice_ranks - len(positives) ** 2,), totals)
-
-
-def _is_long_tie(words: Array) -> bool:
-    return len(words) > ranking.BLOCK and bool(words[0] >> 1 == words[-1] >> 1)
 
 
 class _Labelled(Stretch):
@@ -87,7 +67,7 @@ class _Labelled(Stretch):
         return own
 
 
-class _LongTie(_Labelled):
+class _Tie(_Labelled):
     """One score, on any number of rows: a search finds where the negatives end."""
 
     def prepare(self) -> Totals:

@@ -10,7 +10,7 @@ from gpumetrics._backends import keys
 from gpumetrics._backends.audit import Audit
 from gpumetrics._backends.cpu.ranking import Ranking, Stretch, cut_between_ties, sortable
 from gpumetrics._backends.cpu.screening import Block
-from gpumetrics._backends.cpu.sorting import sorted_sides
+from gpumetrics._backends.cpu.sorting import block_size, sorted_sides
 from gpumetrics._backends.protocol import Rows
 from gpumetrics._metrics.areas import Totals
 from gpumetrics._metrics.arrays import Array
@@ -21,7 +21,7 @@ _WORD = np.dtype(np.uint64)
 def rank_weighted(rows: Rows, audit: Audit) -> Ranking:
     packing = _Packing(rows)
     words, _ = sorted_sides(rows, audit, _WORD, packing.pack)
-    pieces = cut_between_ties(words, packing.payload_bits)
+    pieces = cut_between_ties(words, block_size(len(words)), packing.payload_bits)
     # One allocation for all stretches gets huge pages.
     sums = np.split(np.empty(len(words), np.complex128), np.cumsum([*map(len, pieces)], dtype=int))
     stretches: list[Stretch] = [

@@ -74,7 +74,7 @@ class TorchArray(CudaArray):
         return self._like(self.data.permute(axes))
 
     def get(self) -> Array:
-        return torch_to_numpy(self.data, self.dtype)
+        return torch_to_numpy(self.data, self.dtype).view(self.dtype)
 
 
 class JaxArray(CudaArray):
@@ -93,5 +93,4 @@ def torch_to_numpy(tensor: Any, dtype: np.dtype) -> Array:
         import torch
 
         return tensor.detach().view(torch.int16).numpy(force=True).view(BFLOAT16)
-    array = tensor.numpy(force=True)
-    return array if array.dtype is dtype else array.view(dtype)
+    return tensor.numpy(force=True)
