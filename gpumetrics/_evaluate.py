@@ -119,7 +119,7 @@ def roc_auc(
     >>> roc_auc([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
     0.75
     """
-    area = areas.ROC if max_fpr is None else areas.PartialRocArea(max_fpr, standardized=True)
+    area = areas.roc_area(max_fpr)
     return _area(Batch(y_true, y_score, sample_weight, pos_label, where, nan_policy, backend), area)
 
 

@@ -2,13 +2,20 @@
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import ml_dtypes
 import numpy as np
+import pytest
+
+import gpumetrics as gm
 
 BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 FLOATS = [BFLOAT16, *map(np.dtype, ["float16", "float32", "float64"])]
 INTEGERS = [np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)]
+
+METERS = [partial(gm.ConfusionMeter, 0.5), gm.CurveMeter]
+each_meter = pytest.mark.parametrize("make", METERS, ids=["ConfusionMeter", "CurveMeter"])
 
 
 @dataclass
@@ -38,6 +45,12 @@ def cells(counts):
 
 def points(curve):
     return host(curve.thresholds).tolist(), cells(curve.counts)
+
+
+def result(meter):
+    """All that a meter computes, as plain values."""
+    computed = meter.compute()
+    return points(computed) if isinstance(computed, gm.Curve) else cells(computed)
 
 
 def same(a, b):

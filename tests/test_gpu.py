@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 
 import gpumetrics as gm
-from tests.support import model, points
-from tests.test_meters import each_meter, result
+from tests.support import each_meter, model, points, result
 
 pytestmark = pytest.mark.gpu
 

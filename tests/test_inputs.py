@@ -1,12 +1,15 @@
 """Every kind of input gives what plain arrays give."""
 
+import gc
+import weakref
 from decimal import Decimal
+from functools import partial
 
 import numpy as np
 import pytest
 
 import gpumetrics as gm
-from tests.support import cells
+from tests.support import cells, model
 
 Y, S = [0, 1, 0, 1], [0.125, 0.375, 0.5, 0.875]
 WORDS = ["ham", "spam", "ham", "spam"]
@@ -118,6 +121,13 @@ def test_text_labels(on, kind):
         gm.confusion(make(WORDS), make(["eggs", "spam", "eggs", "spam"]), pos_label="spam")
 
 
+@pytest.mark.parametrize("labels", [[], [None, None]])
+def test_a_batch_with_no_text_left(on, labels):
+    options = {"pos_label": "spam", "nan_policy": "omit", "backend": on.name}
+    assert gm.confusion(labels, S[: len(labels)], 0.5, **options).total == 0
+    assert gm.confusion(labels, labels, **options).total == 0
+
+
 def test_a_nan_among_strings_is_missing():
     assert gm.roc_auc([*WORDS, np.nan], [*S, 1], pos_label="spam", nan_policy="omit") == 0.75
 
@@ -159,6 +169,20 @@ def test_results_do_not_share_the_inputs_memory():
     assert (labels.tolist(), scores.tolist()) == (Y, S)
     scores[:] = 0
     assert curve.thresholds.tolist() == S[::-1]
+
+
+@pytest.mark.parametrize("function", [gm.curve, gm.roc_auc, partial(gm.confusion, threshold=0)])
+@pytest.mark.parametrize("rows", [10, 600_000])
+def test_inputs_are_released_without_the_garbage_collector(function, rows):
+    labels, scores = model(rows)
+    reference = weakref.ref(scores)
+    gc.disable()
+    try:
+        result = function(labels, scores)
+        del scores
+        assert reference() is None, result
+    finally:
+        gc.enable()
 
 
 def test_a_dask_collection_is_refused():

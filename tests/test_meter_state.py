@@ -12,8 +12,7 @@ import numpy as np
 import pytest
 
 import gpumetrics as gm
-from tests.support import BFLOAT16, cells, model
-from tests.test_meters import each_meter, result
+from tests.support import BFLOAT16, cells, each_meter, model, result
 
 FIXTURES = Path(__file__).parent / "fixtures"
 

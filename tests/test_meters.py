@@ -3,7 +3,6 @@
 import gc
 import math
 import weakref
-from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -14,16 +13,9 @@ from hypothesis import strategies as st
 import gpumetrics as gm
 from tests import strategies
 from tests.emulator.kernels import Function
-from tests.support import BFLOAT16, cells, model, points
+from tests.support import BFLOAT16, cells, each_meter, model, points, result
 
 NAN = math.nan
-METERS = [partial(gm.ConfusionMeter, 0.5), gm.CurveMeter]
-each_meter = pytest.mark.parametrize("make", METERS, ids=["ConfusionMeter", "CurveMeter"])
-
-
-def result(meter):
-    computed = meter.compute()
-    return points(computed) if isinstance(computed, gm.Curve) else cells(computed)
 
 
 @pytest.mark.usefixtures("block_sizes")

@@ -24,10 +24,11 @@ def plain_label(pos_label: Any) -> Any:
     return pos_label
 
 
-def check_codes(codes: Column, pos_label: Any, argument: str) -> None:
+def checked_codes(codes: Column, missing: Array | None, pos_label: Any, argument: str) -> Column:
     """Refuse a column whose type could never hold the positive label."""
-    if 0 in codes.shape:
-        return
+    if 0 in codes.shape or (missing is not None and missing.all()):
+        # With no values, its type is an accident.
+        return np.full(codes.shape, True if pos_label is None else pos_label)
     if is_text(codes):
         if pos_label is None:
             raise ValueError(
@@ -41,6 +42,7 @@ def check_codes(codes: Column, pos_label: Any, argument: str) -> None:
             f"pos_label={pos_label!r} cannot occur in {argument}, which holds {describe(codes)}. "
             "Pass one of its values."
         )
+    return codes
 
 
 def can_hold(dtype: np.dtype, label: Any) -> bool:

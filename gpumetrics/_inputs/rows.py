@@ -12,7 +12,7 @@ from gpumetrics._backends.protocol import Backend, Column, Rows
 from gpumetrics._inputs.arrays import NUMERIC, adopt
 from gpumetrics._inputs.columns import SCORES, as_numbers, is_text, read_weights, read_where
 from gpumetrics._inputs.faults import raise_on_faults
-from gpumetrics._inputs.labels import check_codes, encode_on_host, plain_label
+from gpumetrics._inputs.labels import checked_codes, encode_on_host, plain_label
 from gpumetrics._inputs.shapes import Layout
 from gpumetrics._metrics.arrays import Array, to_host
 
@@ -84,10 +84,15 @@ class Batch:
             rows.positive = self._pos_label = plain_label(pos_label)
             rows.declared = True
         no_label, no_score = self._align(Layout(scores.shape, axis), no_label, no_score)
-        check_codes(labels, self._pos_label, "y_true")
+        rows.labels = checked_codes(rows.labels, no_label, self._pos_label, "y_true")
         if hard:
-            self._check_predictions()
-        if is_text(labels) or is_text(rows.scores) or no_label is not None or no_score is not None:
+            rows.scores = self._checked_predictions(no_score)
+        if (
+            is_text(rows.labels)
+            or is_text(rows.scores)
+            or no_label is not None
+            or no_score is not None
+        ):
             self._settle_on_host(no_label, no_score, hard)
         if self.backend is NUMPY:
             self.rows = rows.map(to_host)
@@ -107,9 +112,9 @@ class Batch:
             rows.where = layout.align(rows.where, "where")
         return [None if mask is None else layout.align(mask, "") for mask in missing]
 
-    def _check_predictions(self) -> None:
+    def _checked_predictions(self, missing: Array | None) -> Column:
         try:
-            check_codes(self.rows.scores, self._pos_label, "y_score")
+            return checked_codes(self.rows.scores, missing, self._pos_label, "y_score")
         except ValueError as error:
             raise ValueError(
                 "Without a threshold, y_score must hold predictions coded like the labels. "

@@ -39,13 +39,13 @@ class Area(ABC):
     @abstractmethod
     def _normalise(self, total: Sum, totals: Totals) -> Any: ...
 
-    def _is_defined(self, totals: Totals) -> bool:
+    def is_defined(self, totals: Totals) -> bool:
         return bool(totals.positives and totals.negatives)
 
     def value(self, parts: Callable[[], Iterable[Sum]], totals: Totals) -> float:
         """Add up the folds that `parts` gives. It is not called if the area is undefined."""
         check_total(totals.positives + totals.negatives)
-        if not self._is_defined(totals):
+        if not self.is_defined(totals):
             return math.nan
         # Weights round, and may not carry a perfect ranking past 1.
         return min(float(self._normalise(sum(parts()), totals)), 1.0)
@@ -131,9 +131,13 @@ class PrecisionArea(Area):
     def _normalise(self, total: Sum, totals: Totals) -> Any:
         return total / (totals.positives * self._limb(totals) ** 2)
 
-    def _is_defined(self, totals: Totals) -> bool:
+    def is_defined(self, totals: Totals) -> bool:
         return bool(totals.positives)
 
 
 ROC = RocArea()
 PRECISION = PrecisionArea()
+
+
+def roc_area(max_fpr: float | None) -> Area:
+    return ROC if max_fpr is None else PartialRocArea(max_fpr, standardized=True)

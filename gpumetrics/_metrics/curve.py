@@ -133,7 +133,9 @@ class Curve:
             return self._moved(to_host, nullcontext)
 
     def _moved(self, move: Callable[[Array], Array], scope: Scope) -> Self:
-        return type(self)(move(self._thresholds), move(self._tp), move(self._fp), scope)
+        moved = type(self)(move(self._thresholds), move(self._tp), move(self._fp), scope)
+        moved._totals = self._totals
+        return moved
 
     def _with_integer_counts(self) -> Self:
         with self._scope():
@@ -144,8 +146,11 @@ class Curve:
         curve = self.to_numpy() if goal.calls_user_code else self._nearby()
         with curve._scope():
             merits = np.concatenate(curve._map(goal.merits, threaded=not goal.calls_user_code))
-            if len(curve) and curve._thresholds[0].item() == math.inf:
-                merits[0] = math.nan  # no threshold stands for the origin: inf flags this score
+            # The first entry flags nothing, at threshold inf. That is no candidate if a score of
+            # inf would be flagged, or in a window that does not hold the highest score.
+            highest = curve._thresholds[0].item() if len(curve) else math.inf
+            if highest == math.inf or curve._tp[0] or curve._fp[0]:
+                merits[0] = math.nan
             chosen = goal.choose(merits, curve._tp, curve._fp)
             if chosen is None:
                 return INFEASIBLE
@@ -153,7 +158,18 @@ class Curve:
             threshold = curve._thresholds[index - 1].item() if index else math.inf
         return OperatingPoint(threshold, value, curve._take(index), feasible=True)
 
+    def _within(self, above: list[Any], below: list[Any]) -> Self:
+        """This curve as a window on a longer one, given the positives and negatives outside it."""
+        with self._scope():
+            tp, fp = self._tp + above[0], self._fp + above[1]
+        window = type(self)(self._thresholds, tp, fp, self._scope)
+        window._totals = areas.Totals(*map(sum, zip(window._totals, below, strict=True)))
+        return window
+
     def _area(self, area: areas.Area) -> float:
+        return area.value(lambda: self._folds(area), self._totals)
+
+    def _folds(self, area: areas.Area) -> list[areas.Sum]:
         curve, totals = self._nearby(), self._totals
 
         def fold(block: slice) -> areas.Sum:
@@ -161,7 +177,7 @@ class Curve:
             return area.fold(curve._tp[stretch], curve._fp[stretch], totals)
 
         with curve._scope():
-            return area.value(lambda: map_blocks(fold, curve._tp, len(curve)), totals)
+            return map_blocks(fold, curve._tp, len(curve))
 
     def _points_reaching(self, cuts: Array) -> Array:
         """Bisect for all cuts at once. The host compares, since CuPy flushes subnormals to zero."""

@@ -71,6 +71,13 @@ class Goal:
         index = int(rivals[tp[rivals].argmax()])
         return index, float(merits[index]) * self._metric.better
 
+    def best_of(self, points: list[OperatingPoint]) -> OperatingPoint:
+        """The best among the winners of a curve's windows, given from the highest threshold."""
+        merits = np.array([point.value for point in points]) * self._metric.better
+        tp, fp = np.array([(point.counts.tp, point.counts.fp) for point in points]).T
+        chosen = self.choose(merits, tp, fp)
+        return INFEASIBLE if chosen is None else points[chosen[0]]
+
     def merits(self, counts: Counts) -> Array:
         """The metric, signed so that higher is better, and NaN where a constraint fails."""
         merits = self._metric(counts) * float(self._metric.better)

@@ -60,18 +60,20 @@ def screen_in_threads(
     Where no row has to be left out, which takes copies, `clean_blocks` blocks go as one.
     """
 
-    def blocks(first: int, last: int, size: int, found: Audit) -> Iterator[tuple[int, Block]]:
-        for start in range(first, last, size):
-            stop = min(start + size, last)
-            own = _between(rows, start, stop)
-            if size == block_size or _is_clean(own.labels, own.scores, own.weights):
-                yield start, screen(own, found, hard, clean=size != block_size)
-            else:
-                yield from blocks(start, stop, block_size, found)
+    def blocks(first: int, last: int, found: Audit) -> Iterator[tuple[int, Block]]:
+        for start in range(first, last, block_size * clean_blocks):
+            stop = min(start + block_size * clean_blocks, last)
+            if clean_blocks > 1:
+                own = _between(rows, start, stop)
+                if _is_clean(own.labels, own.scores, own.weights):
+                    yield start, screen(own, found, hard, clean=True)
+                    continue
+            for row in range(start, stop, block_size):
+                yield row, screen(_between(rows, row, min(row + block_size, stop)), found, hard)
 
     def work(share: tuple[int, int]) -> tuple[Result, Audit]:
         found = Audit()
-        return consume(blocks(*share, block_size * clean_blocks, found)), found
+        return consume(blocks(*share, found)), found
 
     length = len(rows.scores)
     count = threads.threads_for(length)

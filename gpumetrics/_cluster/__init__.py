@@ -1,0 +1,1 @@
+"""Behind `gpumetrics.dask`: an exact curve from chunks that never meet in one place."""

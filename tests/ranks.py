@@ -1,0 +1,86 @@
+"""What each of three gloo processes checks. test_torch.py launches this."""
+
+import math
+from datetime import timedelta
+
+import pytest
+import torch
+import torch.distributed as dist
+
+import gpumetrics as gm
+from gpumetrics.torch import EvaluationSampler, synced
+from tests.support import METERS, model, result
+
+
+def batches_of(rank):
+    """Rank 0 has three float32 batches, one weighted; rank 1 one in bfloat16; rank 2 none."""
+    for index in range([3, 1, 0][rank]):
+        labels, scores = map(torch.from_numpy, model(300 + 50 * index, 10 * rank + index))
+        weights = torch.arange(len(labels)) if index == 2 else None
+        yield labels, scores.bfloat16() if rank else scores, weights
+
+
+def uneven_ranks_of_mixed_precision(rank):
+    for make in METERS:
+        own, everything = make(), make()
+        for other in range(3):
+            for batch in batches_of(other):
+                for meter in [everything, own] if other == rank else [everything]:
+                    meter.update(*batch)
+        before = own.state_dict()
+        assert result(synced(own)) == result(synced(own)) == result(everything)
+        assert own.state_dict() == before
+
+
+def idle_ranks(rank):
+    meter, by_task = gm.CurveMeter(), gm.ConfusionMeter(0.5, axis=0)
+    assert math.isnan(synced(meter).compute().roc_auc)
+    if rank == 0:
+        meter.update([0, 1, 0, 1], [0.125, 0.375, 0.5, 0.875])
+        by_task.update([1], [[0.25, 0.75]])
+    assert synced(meter).compute().roc_auc == 3 / 4
+    assert synced(by_task).compute().tp.tolist() == [0, 1]
+
+
+def trouble_on_one_rank_raises_on_all(rank):
+    for make in METERS:
+        meter = make()
+        meter.update([-1 if rank == 2 else 0, 1], [math.nan if rank == 1 else 0.25, 0.75])
+        with pytest.raises(ValueError, match=r"1 missing value.*-1 and 0"):
+            synced(meter).compute()
+        meter.reset()
+        meter.update([1], [1] if rank == 2 else [0.5])
+        with pytest.raises(TypeError, match="cannot mix"):
+            synced(meter)
+    with pytest.raises(ValueError, match="differ in threshold"):
+        synced(gm.ConfusionMeter(rank // 2))
+
+
+def a_group_with_no_padding(rank):
+    group = dist.new_group([1, 2])
+    labels, scores, meter = [1, 0, 1], [0.25, 0.5, 0.75], gm.CurveMeter()
+    if rank == 0:
+        with pytest.raises(ValueError, match="not in the group"):
+            synced(meter, group)
+        return
+    for row in EvaluationSampler(labels, group):
+        meter.update(labels[row], scores[row])
+    assert synced(meter, group).compute().roc_auc == 1 / 2
+
+
+def main():
+    made_early = EvaluationSampler(range(7))
+    dist.init_process_group("gloo", timeout=timedelta(seconds=120))
+    rank = dist.get_rank()
+    assert (list(made_early), len(made_early)) == [([0, 3, 6], 3), ([1, 4], 2), ([2, 5], 2)][rank]
+    uneven_ranks_of_mixed_precision(rank)
+    idle_ranks(rank)
+    trouble_on_one_rank_raises_on_all(rank)
+    a_group_with_no_padding(rank)
+    dist.barrier()
+    dist.destroy_process_group()
+    print("rank passed")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,47 @@
+"""The examples run, and count each row once."""
+
+import re
+
+import pytest
+
+from tests.processes import run, torchrun
+
+
+def assert_evaluated_once(output, ranks):
+    reports = re.findall(r"rows (\d+), MCC ([\d.]{6}), AUROC ([\d.]{6})", output)
+    assert reports == reports[:1] * ranks
+    rows, mcc, auroc = map(float, reports[0])
+    assert (rows, mcc > 0.6, auroc > 0.9) == (2049, True, True)
+
+
+def test_quickstart():
+    output = run("examples/quickstart.py")
+    for expected in ("predicted +", "sensitivity", "mcc", "AUROC 0.99", "Best threshold"):
+        assert expected in output
+
+
+@pytest.mark.gpu
+def test_quickstart_uses_the_gpu():
+    assert "on the cupy backend" in run("examples/quickstart.py")
+
+
+@pytest.mark.parametrize("ranks", [pytest.param(1, marks=pytest.mark.gpu), 2])
+def test_torch_loop(ranks):
+    pytest.importorskip("torch")
+    assert_evaluated_once(torchrun(ranks, "examples/torch_loop.py"), ranks)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_lightning_hook():
+    pytest.importorskip("lightning")
+    assert_evaluated_once(run("examples/lightning_hook.py"), ranks=2)
+
+
+def test_jax_loop():
+    pytest.importorskip("jax")
+    assert_evaluated_once(run("examples/jax_loop.py"), ranks=1)
+
+
+def test_dask_cluster():
+    pytest.importorskip("distributed")
+    assert "rows 1000000, AUROC 0.83" in run("examples/dask_cluster.py", "1e6")
