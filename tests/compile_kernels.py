@@ -1,6 +1,7 @@
 """Compiles every kernel with NVRTC, as CuPy would. This needs CuPy, but no GPU and no driver."""
 
 import re
+import sys
 from importlib.resources import files
 
 from cupy.cuda.compiler import _NVRTCProgram
@@ -41,14 +42,14 @@ INSTANCES = {
 }
 
 
-def main():
+def main(architectures):
     for path in files("gpumetrics._backends.cuda").joinpath("kernels").iterdir():
         kernels = re.findall(r"__global__ void __launch_bounds__\(.+?\)\s+(\w+)", path.read_text())
         assert len(kernels) == path.read_text().count("__global__")
         listed = {name.partition("<")[0] for name in INSTANCES.get(path.name, [])}
         assert listed == set(kernels), f"{path.name} has {kernels}, but {listed} are compiled"
     for file, names in INSTANCES.items():
-        for architecture in ARCHITECTURES:
+        for architecture in architectures:
             program = _NVRTCProgram(source(file), file, name_expressions=names, method="cubin")
             cubin, compiled = program.compile((*OPTIONS, f"-arch=sm_{architecture}"))
             assert cubin
@@ -57,4 +58,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:] or ARCHITECTURES)

@@ -1,0 +1,16 @@
+# conda env create -f environment.yml
+name: gpumetrics
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python>=3.11
+  - numpy>=2
+  # CuPy without its maths libraries, which gpumetrics does not use.
+  - cupy-core>=14
+  - cuda-nvrtc
+  - cuda-cudart-dev
+  - scikit-learn
+  - pip
+  - pip:
+      - --editable .

@@ -1,0 +1,17 @@
+"""The benchmark runs at tiny sizes, and its libraries agree. Nothing here asserts a speed."""
+
+import json
+
+import pytest
+
+from tests.processes import run
+
+
+@pytest.mark.parametrize("cases", ["cpu", "cuda"])
+def test_rehearsal(cases, tmp_path):
+    pytest.importorskip("torch")
+    options = "--device=cpu", f"--cases={cases}", "--scale=0.0001", "--seconds=0"
+    table = run("-m", "benchmarks", *options, f"--json={tmp_path}/out.json")
+    for result in json.loads((tmp_path / "out.json").read_text())["results"]:
+        assert f"| {result['case']} |" in table
+        assert not result["wrong"]
