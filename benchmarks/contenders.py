@@ -116,7 +116,7 @@ def torchmetrics_best_mcc(y, s, w):
     fpr, tpr, _ = torchmetrics.binary_roc(s, y, validate_args=False)
     positive = y.float().mean()
     cells = tpr * positive, fpr * (1 - positive), (1 - tpr) * positive, (1 - fpr) * (1 - positive)
-    return mcc(*cells)[1:-1].max().item()
+    return mcc(*cells).nan_to_num(0, 0).max().item()
 
 
 def tensor_thresholds(s):

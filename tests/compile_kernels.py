@@ -15,20 +15,26 @@ OPTIONS = "-std=c++17", "-ftz=true", "--device-as-default-execution-space"
 PLAIN = "Reader<Float32, Bool, Unweighted, false>"
 WIDEST = "Reader<Float64, Int64, Float64, false>"
 NARROW = "Reader<Bfloat16, Float16, Float32, false>"
-SORTED = {"LabelledRows<u32>": "u64", "LabelledRows<u64>": "u64", "WeightedRows": "double"}
+SORTED = {"LabelledRows<u32>": "u64", "LabelledRows<u64>": "u64", "WeightedRows<32>": "double"}
 
 INSTANCES = {
     "count.cu": [
         *(f"count_at_threshold<{reader}>" for reader in (PLAIN, WIDEST, NARROW)),
         "count_at_threshold<Reader<Int64, Uint8, Unweighted, true>>",
-        f"count_in_bins<{PLAIN}, ByThreshold<Float32, 8>>",
-        f"count_in_bins<{WIDEST}, ByThreshold<Float64, 14>>",
+        f"count_in_bins<{PLAIN}, ByThreshold<Float32, 1024, 1>>",
+        f"count_in_bins<{WIDEST}, ByThreshold<Float64, 16384, 5>>",
+        f"count_in_bins<{WIDEST}, ByThreshold<Float64, 1024, 9>>",
         f"count_in_bins<{NARROW}, ByValue<Bfloat16>>",
         "count_in_bins<Reader<Bfloat16, Bool, Unweighted, false>, ByValue<Bfloat16>>",
         "count_in_bins<Reader<Int8, Int16, Unweighted, false>, ByValue<Int8>>",
     ],
     "pack.cu": [f"pack_rows<{PLAIN}>", "pack_rows<Reader<Uint64, Float32, Unweighted, false>>"],
-    "rewrite.cu": ["binarize<Float16>", f"store_rows<{PLAIN}>", f"weigh_rows<{WIDEST}>"],
+    "rewrite.cu": [
+        "binarize<Float16>",
+        f"store_rows<{PLAIN}>",
+        f"weigh_rows<{WIDEST}, NO_PAYLOAD>",
+        "weigh_rows<Reader<Float32, Bool, Float32, false>, FLOAT32_MASS>",
+    ],
     "scan.cu": [
         *(f"summarize<{rows}>" for rows in SORTED),
         *(
@@ -37,7 +43,7 @@ INSTANCES = {
             for visitor in (f"FoldRoc<{mass}>", f"FoldPrecision<{mass}>")
         ),
         "walk<LabelledRows<u32>, WriteCurve<u64, Float32>>",
-        "walk<WeightedRows, WriteCurve<double, Int64>>",
+        "walk<WeightedRows<0>, WriteCurve<double, Int64>>",
     ],
 }
 

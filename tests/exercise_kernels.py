@@ -25,11 +25,13 @@ def results(y, s, options):
 
 def main():
     cupy.cuda.set_allocator(None)  # inside a pool, a stray access would still be in bounds
-    for dtype, weighted in [
-        (np.float32, False),
-        (BFLOAT16, False),
-        (np.float64, False),
-        (np.float32, True),
+    for dtype, weight_dtype in [
+        (np.float32, None),
+        (BFLOAT16, None),
+        (np.float64, None),
+        (np.float32, np.float32),
+        (np.float32, np.float64),
+        (np.float64, np.float64),
     ]:
         # Enough rows that blocks loop over several tiles, and few enough that some threads idle.
         for rows, view in [
@@ -40,7 +42,11 @@ def main():
         ]:
             labels, scores = model(rows, dtype=dtype)
             extra = {"where": np.arange(rows) % 7 != 1} if rows % 2 else {}
-            extra |= {"sample_weight": np.arange(rows) % 3 + 1.0} if weighted else {}
+            extra |= (
+                {"sample_weight": (np.arange(rows) % 3 + 1).astype(weight_dtype)}
+                if weight_dtype
+                else {}
+            )
             on_gpu, on_cpu = (
                 results(
                     move(labels.astype(np.int8))[view],

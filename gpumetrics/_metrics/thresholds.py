@@ -59,7 +59,7 @@ class Thresholds:
 
     def in_given_order(self, ascending: Array) -> Array:
         """Rearrange a last axis that follows `ascending`, or drop it for a single threshold."""
-        return ascending[..., 0 if self.is_scalar else self.ranks]
+        return ascending[..., 0] if self.is_scalar else ascending.take(self.ranks, axis=-1)
 
     def counts(self, table: Array) -> Counts:
         if self.is_scalar and table.ndim == 2:
@@ -67,8 +67,9 @@ class Thresholds:
             check_total(tp + fp + fn + tn)
             return Counts._of(tp, fp, fn, tn)
         # Each side has its own sum: a subtraction would lose small weights beside large ones.
-        with np.errstate(over="ignore"):
-            check_total(table.sum(axis=(-1, -2)).max(initial=0))
+        if table.dtype.kind == "f":
+            with np.errstate(over="ignore"):
+                check_total(table.sum(axis=(-1, -2)).max(initial=0))
         below = table[..., :-1, :].cumsum(axis=-2)
         above = table[..., :0:-1, :].cumsum(axis=-2)[..., ::-1, :]
         cells = above[..., 1], above[..., 0], below[..., 1], below[..., 0]
@@ -76,11 +77,16 @@ class Thresholds:
 
 
 def read_thresholds(threshold: ThresholdLike) -> Thresholds:
-    """Like `Thresholds`, but a float that comes again gives the same object, and so its caches."""
-    return _one_threshold(threshold) if type(threshold) is float else Thresholds(threshold)
+    """Like `Thresholds`, but repeated values give the same object, which backends cache by."""
+    if type(threshold) is float:
+        return _remembered(threshold)
+    given = _plain(threshold)
+    if isinstance(given, list) and len(given) <= 10_000 and set(map(type, given)) <= {int, float}:
+        return _remembered(tuple(given))
+    return _remembered(given) if type(given) in (int, float) else Thresholds(given)
 
 
-_one_threshold = lru_cache(8)(Thresholds)
+_remembered = lru_cache(8)(Thresholds)
 
 
 def _plain(threshold: Any) -> Any:

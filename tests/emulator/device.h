@@ -21,7 +21,6 @@ inline unsigned __shfl_up_sync(unsigned, unsigned word, unsigned distance) {
 }
 template <class T> T min(T a, T b) { return b < a ? b : a; }
 template <class T> T max(T a, T b) { return a < b ? b : a; }
-template <class T> T __ldg(const T* address) { return *address; }
 template <class T> T atomicAdd(T* at, T value) { T old = *at; *at += value; return old; }
 template <class T> T atomicMax(T* at, T value) { T old = *at; *at = max(old, value); return old; }
 template <class T> T atomicCAS(T* at, T expected, T value) {

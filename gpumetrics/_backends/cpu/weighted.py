@@ -35,6 +35,12 @@ class _Packing:
         assert rows.weights is not None
         length = len(rows.scores)
         self._key_bits = 8 * max(rows.scores.dtype.itemsize, 4)
+        self._lowest_key = 0
+        if self._key_bits == 64 and rows.scores.dtype.kind in "iu" and length:
+            # Integers seldom fill their type, and keys that all begin alike would sort as ties.
+            ends = np.array([rows.scores.max(), rows.scores.min()])
+            self._lowest_key, highest_key = keys.encode(ends).tolist()
+            self._key_bits = max((highest_key - self._lowest_key).bit_length(), 32)
         self._inline = self._key_bits == 32 and np.can_cast(rows.weights.dtype, np.float32)
         self.payload_bits = 32 if self._inline else max(length.bit_length(), 64 - self._key_bits)
         self._masses = np.empty(0 if self._inline else length)
@@ -49,6 +55,8 @@ class _Packing:
         own = slice(start, start + len(words))
         if self._truncated:
             self._keys[own] = words
+        if self._lowest_key:
+            words -= self._lowest_key
         words <<= 64 - self._key_bits
         signs = positive.astype(np.float32)
         signs -= 0.5
@@ -68,7 +76,9 @@ class _Packing:
             numbers = (words & ((1 << self.payload_bits) - 1)).view(np.int64)
             masses = self._masses.take(numbers, mode="wrap")
         if not self._truncated:
-            words >>= 32
+            words >>= self.payload_bits
+            if self._lowest_key:
+                words += self._lowest_key
             return masses
         self._keys.take(numbers, out=words, mode="wrap")
         if (words[1:] < words[:-1]).any():

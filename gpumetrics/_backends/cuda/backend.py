@@ -2,6 +2,7 @@
 
 import math
 from contextlib import AbstractContextManager
+from functools import lru_cache
 
 import cupy
 import numpy as np
@@ -12,7 +13,8 @@ from gpumetrics._backends.cuda import launch
 from gpumetrics._backends.cuda.audit import AUDIT_WORDS, decode_audit
 from gpumetrics._backends.cuda.counting import Counter
 from gpumetrics._backends.cuda.intake import CupyIntake
-from gpumetrics._backends.cuda.places import place, upload
+from gpumetrics._backends.cuda.mailbox import Mailbox
+from gpumetrics._backends.cuda.places import Stream, place, upload
 from gpumetrics._backends.cuda.ranking import FUSED_AREAS, Ranking
 from gpumetrics._backends.histogram import curve_from_table
 from gpumetrics._backends.protocol import Bins, Column, Rows, table_shape
@@ -26,61 +28,33 @@ class CupyBackend:
     def __init__(self, home: str, device: int) -> None:
         self.device = device
         self._place = place(home, device)
+        self._counter_memory = cupy.cuda.MemoryPool()
+        self._counter = lru_cache(8)(self._new_counter)
 
     def binarize(self, scores: Column, thresholds: Thresholds, audit: Audit) -> Array:
-        size = math.prod(scores.shape)
-        flat = scores.reshape((size,))
-        cuts = keys.cut_keys(thresholds.cuts(scores.dtype), scores.dtype)
-        with self._place.reading(Rows(None, flat), wait=True) as rows:
-            name = f"binarize<{launch.format_name(scores.dtype)}>"
-            kernel = launch.kernel(self._place, "rewrite.cu", name)
-            column, stream = launch.column_argument(rows.scores), cupy.cuda.get_current_stream()
-            words = cupy.zeros(AUDIT_WORDS, np.int64)
-            decisions = cupy.empty((len(thresholds.values), size), bool)
-            for index, rank in enumerate(thresholds.ranks):
-                reachable = int(rank < len(cuts))
-                cut = launch.key_argument(cuts[rank] if reachable else 0)
-                kernel.over_tiles(
-                    stream, (size,), column, size, cut, reachable, words, decisions[index]
-                )
-            audit.missing_scores += decode_audit(words.get()).missing_scores // max(
-                len(decisions), 1
-            )
-            if thresholds.is_scalar:
-                return decisions.reshape(scores.shape)
+        flat = scores.reshape((math.prod(scores.shape),))
+        decisions = self._place.run(self._binarize, Rows(None, flat), thresholds, audit)
+        if thresholds.is_scalar:
+            return decisions.reshape(scores.shape)
+        with self.scope():
             return decisions.T.reshape((*scores.shape, len(decisions)))
 
     def count(self, rows: Rows, bins: Bins, audit: Audit) -> Array:
-        shape = table_shape(rows.scores.shape[:-1], bins)
-        with self._place.reading(rows, wait=True) as readable:
-            # One buffer for the audit and the table, so that one copy brings both back.
-            words = cupy.zeros(AUDIT_WORDS + math.prod(shape), np.int64)
-            counter = Counter(self._place, bins, rows.scores.dtype)
-            table = words.data.ptr + 8 * AUDIT_WORDS
-            counter.count(cupy.cuda.get_current_stream(), readable, words, table)
-            words = words.get()
-        audit.add(decode_audit(words))
-        return (
-            words[AUDIT_WORDS:]
-            .view(np.int64 if rows.weights is None else np.float64)
-            .reshape(shape)
-        )
+        return self._place.run(self._count, rows, bins, audit).copy()
 
     def curve(self, rows: Rows, audit: Audit) -> Curve:
-        if keys.is_narrow(rows.scores.dtype):
-            curve = self._histogram_curve(rows, audit)
-            with self.scope():
-                return curve._moved(upload, self.scope)
-        with self._place.reading(rows, wait=True) as readable:
-            return Ranking(self._place, readable, audit).curve()
+        if not keys.is_narrow(rows.scores.dtype):
+            return self._place.run(lambda *read: Ranking(self._place, *read).curve(), rows, audit)
+        curve = self._histogram_curve(rows, audit)
+        with self.scope():
+            return curve._moved(upload, self.scope)
 
     def area(self, rows: Rows, area: areas.Area, audit: Audit) -> float:
         if keys.is_narrow(rows.scores.dtype):
             return self._histogram_curve(rows, audit)._area(area)
         if area not in FUSED_AREAS or rows.scores.shape[0] >= areas.EXACT_ROWS:
             return self.curve(rows, audit)._area(area)
-        with self._place.reading(rows, wait=True) as readable:
-            return Ranking(self._place, readable, audit).area(area)
+        return self._place.run(lambda *read: Ranking(self._place, *read).area(area), rows, audit)
 
     def intake(self) -> CupyIntake:
         return CupyIntake(self._place)
@@ -93,4 +67,37 @@ class CupyBackend:
         return array if here else upload(to_host(array))
 
     def _histogram_curve(self, rows: Rows, audit: Audit) -> Curve:
-        return curve_from_table(self.count(rows, rows.scores.dtype, audit), rows.scores.dtype)
+        dtype = rows.scores.dtype
+        return curve_from_table(self._place.run(self._count, rows, dtype, audit), dtype)
+
+    def _count(self, stream: Stream, rows: Rows, bins: Bins, audit: Audit) -> Array:
+        """The table, as a view of the mailbox."""
+        shape = table_shape(rows.scores.shape[:-1], bins)
+        counter, size = self._counter(bins, rows.scores.dtype), AUDIT_WORDS + math.prod(shape)
+        mailbox = Mailbox(stream, size)
+        counter.count(stream, rows, mailbox.address(), mailbox.address(AUDIT_WORDS))
+        words = mailbox.read(size)
+        audit.add(decode_audit(words))
+        table = words[AUDIT_WORDS:].reshape(shape)
+        return table if rows.weights is None else table.view(np.float64)
+
+    def _new_counter(self, bins: Bins, dtype: np.dtype) -> Counter:
+        # It outlives the call, so it takes none of the caller's memory, and suits any stream.
+        with self.scope(), cupy.cuda.using_allocator(self._counter_memory.malloc):
+            return Counter(self._place, bins, dtype)
+
+    def _binarize(self, stream: Stream, rows: Rows, thresholds: Thresholds, audit: Audit) -> Array:
+        """One row of decisions for each threshold."""
+        dtype, (size,) = rows.scores.dtype, rows.scores.shape
+        cuts = keys.cut_keys(thresholds.cuts(dtype), dtype)
+        kernel = launch.kernel(self._place, "rewrite.cu", f"binarize<{launch.format_name(dtype)}>")
+        column, mailbox = launch.column_argument(rows.scores), Mailbox(stream, AUDIT_WORDS)
+        decisions = cupy.empty((len(thresholds.values), size), bool)
+        for index, rank in enumerate(thresholds.ranks):
+            reachable = int(rank < len(cuts))
+            cut = launch.key_argument(cuts[rank] if reachable else 0)
+            arguments = column, size, cut, reachable, mailbox.address(), decisions[index]
+            kernel.over_tiles(stream, (size,), *arguments)
+        found = decode_audit(mailbox.read(AUDIT_WORDS))
+        audit.missing_scores += found.missing_scores // max(len(decisions), 1)
+        return decisions

@@ -1,5 +1,6 @@
 """Launching count.cu."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,10 @@ from gpumetrics._backends.cuda.places import Place, Stream, upload
 from gpumetrics._backends.protocol import Bins, Rows, table_shape
 from gpumetrics._metrics.arrays import Array
 
+# As in bins.cuh.
+_BUCKETS = 2048
+_NEARBY_CUTS = 1024
+
 
 class Counter:
     """Counts scores of one type into some bins. Make it inside the place; use it anywhere."""
@@ -17,44 +22,49 @@ class Counter:
     def __init__(self, place: Place, bins: Bins, dtype: np.dtype) -> None:
         self._place = place
         self._hard = bins is None
-        self._kernels: dict[str, launch.Kernel] = {}
+        self._kernels: dict[Any, launch.RowKernel] = {}
         self._arguments: tuple[Any, ...]
         score = launch.format_name(dtype)
-        cells = int(np.prod(table_shape((), bins)))
+        cells = math.prod(table_shape((), bins))
         if isinstance(bins, np.dtype):
             self._template = f"count_in_bins<{{}}, ByValue<{score}>>"
-            self._arguments = launch.words_argument(0, 0), cells
+            self._arguments = launch.words_argument(0), cells
             return
         cuts = np.zeros(1, np.uint8) if bins is None else keys.cut_keys(bins.cuts(dtype), dtype)
         if len(cuts) == 1 and cells == 4:
             self._template = "count_at_threshold<{}>"
             self._arguments = (launch.key_argument(cuts[0]),)
-        else:
-            depth = len(cuts).bit_length()
-            self._tree = upload(
-                _search_tree(cuts[::-1], depth, keys.UNSIGNED[max(dtype.itemsize, 4)])
-            )
-            self._template = f"count_in_bins<{{}}, ByThreshold<{score}, {depth}>>"
-            self._arguments = launch.words_argument(self._tree.data.ptr, len(cuts)), cells
+            return
+        ascending = cuts[::-1].astype(keys.UNSIGNED[max(dtype.itemsize, 4)])
+        lowest, shift, starts = _buckets(ascending)
+        steps = int(np.diff(starts, append=len(cuts)).max()).bit_length()
+        size = max(1 << (len(cuts) + (1 << steps) - 1).bit_length(), _NEARBY_CUTS)
+        padded = np.full(size, np.iinfo(ascending.dtype).max, ascending.dtype)
+        padded[: len(cuts)] = ascending
+        self._tables = upload(padded), upload(starts)
+        self._template = f"count_in_bins<{{}}, ByThreshold<{score}, {size}, {steps}>>"
+        addresses = (table.data.ptr for table in self._tables)
+        self._arguments = launch.words_argument(*addresses, len(cuts), lowest, shift), cells
 
-    def count(self, stream: Stream, rows: Rows, audit: Array, table: Array) -> None:
-        reader = launch.reader_name(rows, self._hard)
-        if reader not in self._kernels:
-            name = self._template.format(reader)
-            self._kernels[reader] = launch.kernel(self._place, "count.cu", name)
-        self._kernels[reader].over_tiles(
-            stream,
-            rows.scores.shape,
-            launch.rows_argument(rows, self._hard),
-            *self._arguments,
-            audit,
-            table,
-        )
+    def count(self, stream: Stream, rows: Rows, audit: int, table: int) -> None:
+        """Add the rows to the audit and the table at these addresses."""
+        kind = rows.labels.dtype, rows.weights and rows.weights.dtype, rows.positive
+        kernel = self._kernels.get(kind)
+        if kernel is None:
+            kernel = launch.RowKernel(self._place, "count.cu", self._template, rows, self._hard)
+            self._kernels[kind] = kernel
+        kernel.launch(stream, rows, *self._arguments, audit, table)
 
 
-def _search_tree(ascending: Array, depth: int, dtype: np.dtype) -> Array:
-    """A full binary tree in breadth-first order from index 1, padded with the highest key."""
-    padded = np.full(1 << depth, np.iinfo(dtype).max, dtype)
-    padded[: len(ascending)] = ascending
-    steps = (1 << level for level in reversed(range(depth)))
-    return np.concatenate([padded[-1:], *(padded[step - 1 :: 2 * step] for step in steps)])
+def _buckets(ascending: Array) -> tuple[int, int, Array]:
+    """Cut the range of the keys into even buckets: its start, the shift, and each one's first cut.
+
+    The end buckets take all beyond them. They are left to hold the outermost cuts, which are often
+    far from the rest: as a key, 0.0 is further from 0.005 than 0.005 is from 1e30.
+    """
+    inner = ascending[1:-1].tolist() or [0]
+    shift = ((inner[-1] - inner[0]) // (_BUCKETS - 3)).bit_length()
+    lowest = max(inner[0] - (1 << shift), 0)
+    buckets = np.minimum((np.maximum(ascending, lowest) - lowest) >> shift, _BUCKETS - 1)
+    starts = buckets.astype(np.int64).searchsorted(np.arange(_BUCKETS))
+    return lowest, shift, starts.astype(np.uint32)

@@ -27,6 +27,7 @@ class CupyIntake:
         self._last_stream = place.stream()
         self._counters: dict[np.dtype, Counter] = {}
         self._audit = self.zeros((AUDIT_WORDS,), np.int64)
+        self._audit_address = self._audit.data.ptr
 
     def zeros(self, shape: tuple[int, ...], dtype: Any) -> Array:
         with self._preparing():
@@ -34,7 +35,7 @@ class CupyIntake:
 
     def count(self, rows: Rows, bins: Bins, table: Array) -> None:
         counter = self._counters.get(rows.scores.dtype) or self._counter(bins, rows.scores.dtype)
-        self._submit(counter.count, rows, self._audit, table)
+        self._submit(counter.count, rows, self._audit_address, table.data.ptr)
 
     def store(self, rows: Rows, into: StoredRows, offset: int) -> None:
         self._refuse_capture(
@@ -83,16 +84,13 @@ class CupyIntake:
         elif _current_device() == place.device:
             work(self._stream(), rows, *arguments)
             return
-        stream = self._stream()
-        with place.reading(rows, wait=False) as readable:
-            work(stream, readable, *arguments)
+        self._stream()
+        place.run(work, rows, *arguments, wait=False)
 
     def _store(self, stream: Stream, rows: Rows, into: StoredRows, offset: int) -> None:
-        kernel = launch.kernel(self._place, "rewrite.cu", f"store_rows<{launch.reader_name(rows)}>")
-        kernel.over_tiles(
+        launch.RowKernel(self._place, "rewrite.cu", "store_rows<{}>", rows).launch(
             stream,
-            rows.scores.shape,
-            launch.rows_argument(rows),
+            rows,
             offset,
             into.classes.shape[-1],
             self._audit,
@@ -108,7 +106,7 @@ class CupyIntake:
             "before capturing, then call reset()."
         )
         self._stream()
-        with self._place.entered():
+        with self._place.scope(wait=False):
             yield
 
     def _refuse_capture(self, message: str) -> None:

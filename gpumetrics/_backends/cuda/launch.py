@@ -2,6 +2,7 @@
 
 import re
 import struct
+import threading
 from functools import cache, lru_cache
 from importlib.resources import files
 from typing import Any
@@ -62,37 +63,62 @@ def kernel(place: Place, file: str, name: str, threads: int = THREADS) -> Kernel
     return Kernel(place, file, name, threads)
 
 
+class RowKernel:
+    """A kernel that takes a Reader and the struct Rows, for rows with the same types as these."""
+
+    def __init__(
+        self, place: Place, file: str, template: str, rows: Rows, hard: bool = False
+    ) -> None:
+        scores, labels = rows.scores.dtype, rows.labels.dtype
+        weight = "Unweighted" if rows.weights is None else format_name(rows.weights.dtype)
+        reader = f"Reader<{format_name(scores)}, {format_name(labels)}, {weight}, {int(hard)}>"
+        self._over_tiles = kernel(place, file, template.format(reader)).over_tiles
+        self._codes = _code_key(rows.positive, labels), hard and _code_key(rows.positive, scores)
+
+    def launch(self, stream: Stream, rows: Rows, *arguments: Any) -> None:
+        scores, weights, where = rows.scores, rows.weights, rows.where
+        argument = _PER_THREAD.rows
+        _ROWS.pack_into(
+            argument.memory,
+            0,
+            *scores.layout(),
+            *rows.labels.layout(),
+            *(_NO_COLUMN if weights is None else weights.layout()),
+            *(_NO_COLUMN if where is None else where.layout()),
+            scores.shape[-1],
+            *self._codes,
+            rows.declared,
+        )
+        self._over_tiles(stream, scores.shape, argument, *arguments)
+
+
+class _Struct(np.ndarray):
+    """A struct to pass by value, which CuPy does for an array of one element."""
+
+    # CuPy reads the address from here on each launch, and NumPy takes microseconds to build it.
+    __array_interface__: Any = None
+    memory: bytearray
+
+    @classmethod
+    def of(cls, memory: bytearray) -> "_Struct":
+        array = np.frombuffer(memory, f"V{len(memory)}")
+        self = array.view(cls)
+        self.memory, self.__array_interface__ = memory, array.__array_interface__
+        return self
+
+
+class _PerThread(threading.local):
+    def __init__(self) -> None:
+        self.rows = _Struct.of(bytearray(_ROWS.size))  # a launch copies it, so it can be reused
+
+
+_PER_THREAD = _PerThread()
+
+
 @cache
 def format_name(dtype: np.dtype) -> str:
     """The type's name in formats.cuh."""
     return "Bfloat16" if dtype == keys.BFLOAT16 else dtype.name.capitalize()
-
-
-def reader_name(rows: Rows, hard: bool = False) -> str:
-    weights = None if rows.weights is None else rows.weights.dtype
-    return _reader_name(rows.scores.dtype, rows.labels.dtype, weights, hard)
-
-
-@cache
-def _reader_name(scores: np.dtype, labels: np.dtype, weights: np.dtype | None, hard: bool) -> str:
-    weight = "Unweighted" if weights is None else format_name(weights)
-    return f"Reader<{format_name(scores)}, {format_name(labels)}, {weight}, {str(hard).lower()}>"
-
-
-def rows_argument(rows: Rows, hard: bool = False) -> Any:
-    """The struct Rows."""
-    weights, where = rows.weights, rows.where
-    packed = _ROWS.pack(
-        *rows.scores.layout(),
-        *rows.labels.layout(),
-        *(_NO_COLUMN if weights is None else weights.layout()),
-        *(_NO_COLUMN if where is None else where.layout()),
-        rows.scores.shape[-1],
-        _code_key(rows.positive, rows.labels.dtype),
-        _code_key(rows.positive, rows.scores.dtype) if hard else 0,
-        rows.declared,
-    )
-    return np.frombuffer(packed, _opaque(_ROWS.size))
 
 
 def column_argument(column: Column) -> Any:
@@ -101,17 +127,12 @@ def column_argument(column: Column) -> Any:
 
 
 def words_argument(*words: int) -> Any:
-    """A struct of 64-bit integers and addresses. CuPy passes a one-element array by value."""
-    return np.array(words, np.int64).view(_opaque(8 * len(words)))
+    """A struct of 64-bit integers and addresses."""
+    return _Struct.of(bytearray(struct.pack(f"{len(words)}Q", *(word % 2**64 for word in words))))
 
 
 def key_argument(key: Any) -> Any:
     return np.uint64(key)
-
-
-@cache
-def _opaque(size: int) -> np.dtype:
-    return np.dtype(f"V{size}")
 
 
 @lru_cache(256)

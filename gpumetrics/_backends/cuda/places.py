@@ -6,7 +6,7 @@ memory. The allocator matters because no framework can reclaim what another has 
 
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
 from threading import Lock
@@ -18,13 +18,14 @@ import numpy as np
 from gpumetrics._backends import keys
 from gpumetrics._backends.cuda.arrays import CudaArray, CupyArray, JaxArray, TorchArray
 from gpumetrics._backends.protocol import Column, Rows
-from gpumetrics._metrics.arrays import Array, to_host
+from gpumetrics._metrics.arrays import Array, Result, to_host
 
 Stream: TypeAlias = Any
 
 # Below this, blocks are worth keeping between calls, and uploads worth staging in pinned memory.
 _SMALL_BYTES = 8 << 20
 _CUDA_OUT_OF_MEMORY = 2
+_runtime = cupy.cuda.runtime
 
 
 class Place(ABC):
@@ -42,44 +43,25 @@ class Place(ABC):
     def _allocating(self, stream: Stream) -> AbstractContextManager[object]:
         """Route CuPy's allocations, the sort's included."""
 
-    @contextmanager
-    def entered(self) -> Iterator[Stream]:
-        """Make this place CuPy's current one."""
-        try:
-            with cupy.cuda.Device(self.device), self.stream() as stream, self._allocating(stream):
-                yield stream
-        except (MemoryError, RuntimeError) as error:
-            if not self._is_out_of_memory(error):
-                raise
-            raise MemoryError(
-                f"GPU {self.device} has too little free memory for this evaluation. Free some, or "
-                "pass backend='numpy' to evaluate on the CPU."
-            ) from error
-
-    @contextmanager
-    def scope(self) -> Iterator[Stream]:
-        """Like `entered`, and wait for the work at the end, so that any stream may use it."""
-        with self.entered() as stream:
-            yield stream
-            stream.synchronize()
-        _IN_FLIGHT.release_finished()
+    def scope(self, wait: bool = True) -> "_Scope":
+        """Make this place CuPy's current one. After the wait, any stream may use the results."""
+        return _Scope(self, wait)
 
     def owns(self, rows: Rows) -> bool:
         """Whether a kernel can read all the columns as they are, on `stream()`."""
-        for column in rows.columns:
-            if column is not None and (
-                type(column) is not self._native or column.device != self.device
-            ):
+        native, device = self._native, self.device
+        for column in (rows.labels, rows.scores, rows.weights, rows.where):
+            if column is not None and (type(column) is not native or column.device != device):
                 return False
         return True
 
-    @contextmanager
-    def reading(self, rows: Rows, wait: bool) -> Iterator[Rows]:
-        """Enter this place, with the rows made safe to read in it wherever they came from."""
+    def run(
+        self, work: Callable[..., Result], rows: Rows, *extra: Any, wait: bool = True
+    ) -> Result:
+        """Call `work(stream, rows, *extra)` in this place, wherever the rows came from."""
         if self.owns(rows):
-            with self.scope() if wait else self.entered():
-                yield rows
-            return
+            with _Scope(self, wait) as stream:
+                return work(stream, rows, *extra)
         lenders = [
             place(column.home, self.device).stream()
             for column in rows.columns
@@ -87,16 +69,17 @@ class Place(ABC):
         ]
         # A copy from another GPU must follow the work on its own stream, so it comes first.
         rows = rows.map(lambda c: c if getattr(c, "device", None) == self.device else to_host(c))
-        with self.scope() if wait else self.entered() as stream:
+        with _Scope(self, wait) as stream:
             lenders = [lender for lender in lenders if lender.ptr != stream.ptr]
             for lender in lenders:
                 stream.wait_event(mark(lender))
             rows = rows.map(self._readable)
-            yield rows
+            result = work(stream, rows, *extra)
             done = mark(stream)
             for lender in lenders:
                 lender.wait_event(done)
             _IN_FLIGHT.hold(rows, done)
+        return result
 
     def _readable(self, column: Column) -> Column:
         if type(column) is np.ndarray:
@@ -105,12 +88,48 @@ class Place(ABC):
             return CupyArray(cupy.from_dlpack(column.data), column.dtype, self.device)
         return column
 
-    def _is_out_of_memory(self, error: Exception) -> bool:
-        return (
-            isinstance(error, MemoryError)
-            or getattr(error, "status", None) == _CUDA_OUT_OF_MEMORY
-            or type(error).__name__ == "OutOfMemoryError"
-        )
+
+class _Scope:
+    """A class rather than a generator, since a small call spends most of its time on the like."""
+
+    def __init__(self, place: Place, wait: bool) -> None:
+        self._place = place
+        self._wait = wait
+
+    def __enter__(self) -> Stream:
+        place = self._place
+        self._outer_device = _runtime.getDevice()
+        if self._outer_device != place.device:
+            _runtime.setDevice(place.device)
+        self._stream = place.stream().__enter__()
+        self._allocating = place._allocating(self._stream)
+        self._allocating.__enter__()
+        return self._stream
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        try:
+            if self._wait:
+                self._stream.synchronize()
+                _IN_FLIGHT.release_finished()
+        finally:
+            self._allocating.__exit__(None, None, None)
+            self._stream.__exit__(None, None, None)
+            if self._outer_device != self._place.device:
+                _runtime.setDevice(self._outer_device)
+        if error is not None and _is_out_of_memory(error):
+            raise MemoryError(
+                f"GPU {self._place.device} has too little free memory for this evaluation. Free "
+                "some, or pass backend='numpy' to evaluate on the CPU."
+            ) from error
+
+
+def _is_out_of_memory(error: BaseException) -> bool:
+    """CuPy's pool, CUDA itself and PyTorch each say so in their own way."""
+    return (
+        isinstance(error, MemoryError)
+        or getattr(error, "status", None) == _CUDA_OUT_OF_MEMORY
+        or type(error).__name__ == "OutOfMemoryError"
+    )
 
 
 class _CupyPlace(Place):
@@ -128,6 +147,7 @@ class _TorchPlace(Place):
 
         super().__init__(device)
         self._torch = torch
+        self._torch_device = torch.device("cuda", device)
         # The public current_stream() takes a third of a meter's whole update.
         self._current_handle = torch._C._cuda_getCurrentRawStream
         self._streams = {0: cupy.cuda.Stream.null}
@@ -142,7 +162,7 @@ class _TorchPlace(Place):
         torch = self._torch
 
         def allocate(size: int) -> Any:
-            block = torch.empty(size, dtype=torch.uint8, device=self.device)
+            block = torch.empty(size, dtype=torch.uint8, device=self._torch_device)
             if stream.ptr:
                 # Results are CuPy arrays, so their users will work on the default stream.
                 block.record_stream(torch.cuda.default_stream(self.device))

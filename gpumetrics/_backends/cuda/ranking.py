@@ -7,7 +7,8 @@ from gpumetrics._backends import keys
 from gpumetrics._backends.audit import Audit
 from gpumetrics._backends.cuda import launch
 from gpumetrics._backends.cuda.audit import AUDIT_WORDS, decode_audit
-from gpumetrics._backends.cuda.places import Place
+from gpumetrics._backends.cuda.mailbox import Mailbox
+from gpumetrics._backends.cuda.places import Place, Stream
 from gpumetrics._backends.protocol import Rows
 from gpumetrics._metrics import areas
 from gpumetrics._metrics.arrays import Array
@@ -21,8 +22,8 @@ _SHARE_WORDS = 5
 
 FUSED_AREAS: dict[areas.Area, str] = {areas.ROC: "FoldRoc", areas.PRECISION: "FoldPrecision"}
 
-# One zeroed buffer holds the audit, then the two sides' sizes, then a fold's output.
-_SIDES, _FOLD, _WORDS = AUDIT_WORDS + 1, AUDIT_WORDS + 3, AUDIT_WORDS + 7
+# The mailbox holds the audit, a count of rows for each side, a fold's output, and then the shares.
+_SIDES, _FOLD, _SHARES = AUDIT_WORDS + 1, AUDIT_WORDS + 3, AUDIT_WORDS + 7
 
 _SORT_CHECKS_MEMORY = tuple(map(int, cupy.__version__.split(".")[:2])) >= (14, 2)
 
@@ -30,11 +31,11 @@ _SORT_CHECKS_MEMORY = tuple(map(int, cupy.__version__.split(".")[:2])) >= (14, 2
 class Ranking:
     """One task's rows of 32-bit or 64-bit scores, sorted. It lives inside the place's scope."""
 
-    def __init__(self, place: Place, rows: Rows, audit: Audit) -> None:
+    def __init__(self, place: Place, stream: Stream, rows: Rows, audit: Audit) -> None:
         self._place = place
-        self._stream = cupy.cuda.get_current_stream()
+        self._stream = stream
         self._dtype = rows.scores.dtype
-        self._state = cupy.zeros(_WORDS, np.int64)
+        self._mailbox = Mailbox(stream, _SHARES + _SCAN_THREADS * _SHARE_WORDS)
         self._mass: np.dtype
         if rows.weights is None:
             self._mass, self._mass_name = np.dtype(np.int64), "u64"
@@ -44,18 +45,18 @@ class Ranking:
             self._sort_weighted(rows, audit)
 
         tiles = -(-self._length // _SHORTEST_TILE)
-        self._grid = (max(1, min(tiles, 2 * place.processors, _SCAN_THREADS)),)
-        self._shares = cupy.empty((*self._grid, _SHARE_WORDS), np.int64)
+        self._blocks = max(1, min(tiles, 2 * place.processors, _SCAN_THREADS))
         self._scan(f"summarize<{self._sorted_name}>")
 
     def area(self, area: areas.Area) -> float:
-        self._walk(f"{FUSED_AREAS[area]}<{self._mass_name}>", self._state.data.ptr + 8 * _FOLD)
-        high, low, *classes = self._state.get()[_FOLD:].view(self._mass).tolist()
+        self._walk(f"{FUSED_AREAS[area]}<{self._mass_name}>", self._mailbox.address(_FOLD))
+        high, low, *classes = self._mailbox.read(_SHARES)[_FOLD:].view(self._mass).tolist()
         totals = areas.Totals(*classes)
         return area.value(lambda: [areas.PRECISION.join_limbs(high, low, totals)], totals)
 
     def curve(self) -> Curve:
-        points = int(self._shares.get()[:, -1].sum())
+        shares = self._mailbox.read(_SHARES + self._blocks * _SHARE_WORDS)[_SHARES:]
+        points = int(shares[_SHARE_WORDS - 1 :: _SHARE_WORDS].sum())
         thresholds = cupy.empty(points, self._dtype)
         tp, fp = cupy.empty(points + 1, self._mass), cupy.empty(points + 1, self._mass)
         self._walk(
@@ -67,59 +68,68 @@ class Ranking:
     def _sort_labelled(self, rows: Rows, audit: Audit) -> None:
         length = rows.scores.shape[0]
         packed = cupy.empty(length + _SPARE_WORDS, keys.UNSIGNED[self._dtype.itemsize])
-        sides = self._state.data.ptr + 8 * _SIDES
-        self._read(rows, "pack.cu", "pack_rows", self._state, sides, packed)
-        state = self._state.get()
-        front, back = state[_SIDES:_FOLD].tolist()
+        front, back = self._read(rows, audit, "pack.cu", "pack_rows<{}>", packed)
         self._length = front + back
-        keys.close_gap(packed[:length], front, back)
-        _sort(packed[:front])
-        _sort(packed[front : self._length])
-        audit.add(decode_audit(state))  # while the GPU sorts
+        if self._length < length:
+            keys.close_gap(packed[:length], front, back)
+        for start, stop in ((0, front), (front, self._length)):
+            _sort(packed, start, stop)
 
         self._buffers: tuple[Array, ...] = (packed,)
         self._sorted_name = f"LabelledRows<u{8 * self._dtype.itemsize}>"
         self._sorted = launch.words_argument(packed.data.ptr, front, self._length)
 
     def _sort_weighted(self, rows: Rows, audit: Audit) -> None:
+        assert rows.weights is not None
         length = rows.scores.shape[0]
-        words, masses = cupy.empty(length, np.uint64), cupy.empty(length, np.float64)
-        numbered = self._dtype.itemsize == 4 and length <= 1 << 32
-        self._read(rows, "rewrite.cu", "weigh_rows", int(numbered), self._state, words, masses)
-        if numbered:
-            _sort(words)
-            masses = masses.take((words & 0xFFFFFFFF).view(np.int64))
-            words >>= 32
-        else:
-            _reserve(3 * words.nbytes)
-            order = words.argsort()
-            words, masses = words.take(order), masses.take(order)
-        if not masses.all():
-            kept = masses.nonzero()[0]
-            words, masses = words.take(kept), masses.take(kept)
-        audit.add(decode_audit(self._state.get()))
+        has_payload = self._dtype.itemsize == 4 and length < 1 << 32
+        inline = has_payload and rows.weights.dtype == np.float32
+        payload = "FLOAT32_MASS" if inline else "ROW_NUMBER" if has_payload else "NO_PAYLOAD"
+        words = cupy.empty(length + _SPARE_WORDS, np.uint64)
+        masses = None if inline else cupy.empty(len(words), np.float64)
+        template = f"weigh_rows<{{}}, {payload}>"
+        self._length, _ = self._read(rows, audit, "rewrite.cu", template, words, masses)
+        if has_payload:
+            _sort(words, 0, length)
+        if masses is not None:
+            if has_payload:
+                order = (words[: self._length] & 0xFFFFFFFF).view(np.int64)
+            else:
+                _reserve(3 * words.nbytes)
+                order = words[:length].argsort()
+                if self._length < length:  # a real key may equal a dropped row's
+                    order = order.take(masses.take(order).nonzero()[0])
+                words = words.take(order)
+            masses = masses.take(order)
 
-        self._length = len(words)
         self._buffers = words, masses
-        self._sorted_name = "WeightedRows"
-        self._sorted = launch.words_argument(words.data.ptr, masses.data.ptr, self._length)
+        self._sorted_name = f"WeightedRows<{32 * has_payload}>"
+        mass_address = 0 if masses is None else masses.data.ptr
+        self._sorted = launch.words_argument(words.data.ptr, mass_address, self._length)
 
-    def _read(self, rows: Rows, file: str, template: str, *arguments: object) -> None:
-        kernel = launch.kernel(self._place, file, f"{template}<{launch.reader_name(rows)}>")
-        kernel.over_tiles(self._stream, rows.scores.shape, launch.rows_argument(rows), *arguments)
+    def _read(
+        self, rows: Rows, audit: Audit, file: str, template: str, *buffers: Array
+    ) -> list[int]:
+        """Run a kernel over the rows, and wait for its two counts of them."""
+        mailbox, kernel = self._mailbox, launch.RowKernel(self._place, file, template, rows)
+        kernel.launch(self._stream, rows, mailbox.address(), mailbox.address(_SIDES), *buffers)
+        words = mailbox.read(_FOLD)
+        audit.add(decode_audit(words))
+        return words[_SIDES:].tolist()
 
     def _walk(self, visitor: str, output: object) -> None:
         self._scan(f"walk<{self._sorted_name}, {visitor}>", output)
 
     def _scan(self, name: str, *arguments: object) -> None:
         kernel = launch.kernel(self._place, "scan.cu", name, _SCAN_THREADS)
-        kernel.launch(self._stream, self._grid, self._sorted, self._shares, *arguments)
+        shares = self._mailbox.address(_SHARES)
+        kernel.launch(self._stream, (self._blocks,), self._sorted, shares, *arguments)
 
 
-def _sort(words: Array) -> None:
-    if len(words) > 1:
-        _reserve(words.nbytes)
-        words.sort()
+def _sort(words: Array, start: int, stop: int) -> None:
+    if stop - start > 1:
+        _reserve((stop - start) * words.dtype.itemsize)
+        words[start:stop].sort()
 
 
 def _reserve(size: int) -> None:

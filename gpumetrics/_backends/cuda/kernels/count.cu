@@ -1,6 +1,6 @@
 // Counting: one pass that thresholds, validates and adds each row to a table of (bin, class) cells.
 // Tables are added to, never overwritten, so a meter's update is one launch of these.
-#include "rows.cuh"
+#include "bins.cuh"
 
 // What a cell holds: in the table, and within one block, which sees fewer than 2^32 rows.
 template <class R> using Total = Either<R::WEIGHTED, double, u64>;
@@ -40,32 +40,10 @@ __global__ void __launch_bounds__(THREADS, R::RESIDENT)
     atomicAdd(table + 4 * i64(blockIdx.x) + threadIdx.x, Total<R>(block_cells[threadIdx.x]));
 }
 
-// Bins a row by how many thresholds it reaches. Their keys form a search tree in breadth-first
-// order, from index 1, so that the lanes of a warp read neighbouring words at every level.
-template <class Score, int DEPTH> struct ByThreshold {
-  static constexpr u32 CELLS = 2u << DEPTH;
-  const typename Score::Key* tree;
-  i64 thresholds;
-
-  __device__ u32 bin(typename Score::Key key) const {
-    u32 node = 1;
-#pragma unroll
-    for (int level = 0; level < DEPTH; level++) node = 2 * node + (__ldg(tree + node) < key);
-    return u32(thresholds) - (node - (1u << DEPTH));
-  }
-};
-
-// Gives each value of an 8-bit or 16-bit format its own bin.
-template <class Score> struct ByValue {
-  static constexpr u32 CELLS = 2u << Score::WIDTH;
-  i64 unused[2];
-
-  __device__ u32 bin(typename Score::Key key) const { return key; }
-};
-
 // A block's cells in shared memory, where atomics on a popular cell are cheap. If not all fit, the
 // first cells to arrive take the slots: those are the popular ones, and the rest contend little.
-template <class R, u32 CELLS> struct BlockCells {
+template <class R, class Bins> struct BlockCells {
+  static constexpr u32 CELLS = Bins::CELLS;
   static constexpr u32 BYTES = 46 * 1024;
   static constexpr bool ALL_FIT = CELLS * sizeof(Partial<R>) <= BYTES;
   static constexpr u32 SLOTS = ALL_FIT ? CELLS : BYTES / (sizeof(Partial<R>) + sizeof(u32));
@@ -102,25 +80,28 @@ template <class R, u32 CELLS> struct BlockCells {
   }
 
   // Changes the owners, so a barrier must separate it from add().
-  __device__ void add_newcomer(u32 cell, Partial<R> amount, Total<R>* table) {
+  template <class Spill> __device__ void add_newcomer(u32 cell, Partial<R> amount, Spill spill) {
     if (!claim(first_choice(cell), cell, amount) && !claim(second_choice(cell), cell, amount))
-      atomicAdd(table + cell, Total<R>(amount));
+      spill(cell, amount);
   }
 
-  __device__ void flush(Total<R>* table) const {
+  template <class Spill> __device__ void flush(Spill spill) const {
     for (u32 slot = threadIdx.x; slot < SLOTS; slot += THREADS)
-      if (sums[slot] != 0) atomicAdd(table + (ALL_FIT ? slot : owners[slot]), Total<R>(sums[slot]));
+      if (sums[slot] != 0) spill(ALL_FIT ? slot : owners[slot], sums[slot]);
   }
 };
 
 template <class R, class Bins>
 __global__ void __launch_bounds__(THREADS, R::RESIDENT)
-    count_in_bins(Rows rows, Bins bins, i64 cells_per_task, u64* audit, Total<R>* table) {
-  __shared__ BlockCells<R, Bins::CELLS> cells;
+    count_in_bins(Rows rows, Bins given, i64 cells_per_task, u64* audit, Total<R>* table) {
+  __shared__ BlockCells<R, Bins> cells;
   cells.clear();
+  const Bins bins = given.prepared();
   __syncthreads();
 
-  table += blockIdx.x * cells_per_task;
+  const auto spill = [&](u32 cell, Total<R> amount) {
+    atomicAdd(table + blockIdx.x * cells_per_task + 2 * bins.shared(cell / 2) + cell % 2, amount);
+  };
   R reader(rows);
   for_each_tile(rows.length, [&](i64 first) {
     const auto tile = reader.read(first);
@@ -128,18 +109,18 @@ __global__ void __launch_bounds__(THREADS, R::RESIDENT)
     u32 cell[PER_THREAD];  // all found first, so that the searches overlap
 #pragma unroll
     for (int j = 0; j < PER_THREAD; j++)
-      cell[j] = 2 * bins.bin(tile.key(j)) + (tile.positive >> j & 1);
+      cell[j] = 2 * bins.bin(tile.scores[j]) + (tile.positive >> j & 1);
     const Mask newcomers =
         mask_of([&](int j) { return tile.kept >> j & 1 && !cells.add(cell[j], amount(j)); });
-    if constexpr (!BlockCells<R, Bins::CELLS>::ALL_FIT) {
+    if constexpr (!BlockCells<R, Bins>::ALL_FIT) {
       __syncthreads();
 #pragma unroll
       for (int j = 0; j < PER_THREAD; j++)
-        if (newcomers >> j & 1) cells.add_newcomer(cell[j], amount(j), table);
+        if (newcomers >> j & 1) cells.add_newcomer(cell[j], amount(j), spill);
       __syncthreads();
     }
   });
 
   reader.report(audit);
-  cells.flush(table);
+  cells.flush(spill);
 }

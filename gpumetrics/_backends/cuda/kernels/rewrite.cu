@@ -45,22 +45,38 @@ __global__ void __launch_bounds__(THREADS, R::RESIDENT)
   reader.report(audit);
 }
 
-// Readies weighted rows for sorting. A mass is the weight, negated for a negative row and zero for
-// a dropped one. With `numbered`, the row's number rides below its key, so the sort needs no values.
-template <class R>
+// Readies weighted rows for sorting. A row's mass is its weight, negated if the row is negative.
+// A 32-bit key leaves room below it for a payload, so that the sort need move nothing else.
+enum Payload { NO_PAYLOAD, ROW_NUMBER, FLOAT32_MASS };
+
+// A dropped row gets mass 0 and the highest word. The buffers end on a whole run.
+template <class R, Payload PAYLOAD>
 __global__ void __launch_bounds__(THREADS, R::RESIDENT)
-    weigh_rows(Rows rows, i64 numbered, u64* audit, u64* keys, double* masses) {
+    weigh_rows(Rows rows, u64* audit, u64* kept_rows, u64* words, double* masses) {
   R reader(rows);
+  u64 kept = 0;
   for_each_tile(rows.length, [&](i64 first) {
     const auto tile = reader.read(first);
+    kept += __popc(tile.kept);
 #pragma unroll
-    for (int j = 0; j < PER_THREAD; j++) {
+    for (int j = 0; j < PER_THREAD; j += RUN) {
       const i64 row = first + place_in_tile(j);
       if (row >= rows.length) continue;
-      const double weight = tile.kept >> j & 1 ? tile.weight(j) : 0;
-      masses[row] = tile.positive >> j & 1 ? weight : -weight;
-      keys[row] = numbered ? u64(tile.key(j)) << 32 | row : tile.key(j);
+      Vector<u64, RUN> word;
+      Vector<double, RUN> mass;
+#pragma unroll
+      for (int k = 0; k < RUN; k++) {
+        const bool is_kept = tile.kept >> (j + k) & 1, negative = !(tile.positive >> (j + k) & 1);
+        const u64 key = tile.key(j + k);
+        const u64 payload =
+            PAYLOAD == ROW_NUMBER ? row + k : tile.weights[j + k] | u32(negative) << 31;
+        word.values[k] = !is_kept ? ~u64(0) : PAYLOAD == NO_PAYLOAD ? key : key << 32 | payload;
+        mass.values[k] = !is_kept ? 0 : negative ? -tile.weight(j + k) : tile.weight(j + k);
+      }
+      *(Vector<u64, RUN>*)(words + row) = word;
+      if constexpr (PAYLOAD != FLOAT32_MASS) *(Vector<double, RUN>*)(masses + row) = mass;
     }
   });
+  add_across_warp(kept_rows, kept);
   reader.report(audit);
 }

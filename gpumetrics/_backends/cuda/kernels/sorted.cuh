@@ -33,7 +33,6 @@ template <int N> __device__ u32 bit_for(i64 row, i64 first) {
 // Unweighted rows from pack.cu, with the two sides adjacent. The buffer has spare words at its end.
 template <class Key> struct LabelledRows {
   using Mass = u64;
-  using RunMass = u32;
   static constexpr int RUN = 64 / sizeof(Key);
   const Key* packed;
   i64 front_size, length;
@@ -74,17 +73,17 @@ template <class Key> struct LabelledRows {
   }
 };
 
-// Weighted rows: keys, and masses that are negative for negative rows.
-struct WeightedRows {
+// Weighted rows from rewrite.cu: words whose lowest PAYLOAD_BITS do not count, and the masses in
+// the same order. Without masses, each is its word's payload.
+template <int PAYLOAD_BITS> struct WeightedRows {
   using Mass = double;
-  using RunMass = double;
   static constexpr int RUN = 8;
-  const u64* keys;
+  const u64* words;
   const double* masses;
   i64 length;
 
   struct Run {
-    const u64* keys;
+    const u64* words;
     Point<double> sums[RUN], at_last_point = {};
     u32 points = 0;
 
@@ -92,20 +91,20 @@ struct WeightedRows {
     __device__ Stretch<double, u32> stretch() const {
       return {sums[RUN - 1], at_last_point, u32(__popc(points))};
     }
-    __device__ u64 key(int j) const { return keys[j]; }
+    __device__ u64 key(int j) const { return words[j] >> PAYLOAD_BITS; }
   };
 
   __device__ Run load(i64 first) const {
     Run run;
-    run.keys = keys + first;
+    run.words = words + first;
     Point<double> sum = {};
 #pragma unroll
     for (int j = 0; j < RUN; j++) {
       const i64 row = first + j;
       if (row < length) {
-        const double mass = masses[row];
+        const double mass = masses ? masses[row] : Float32::value(words[row]);
         sum = sum + (mass > 0 ? Point<double>{mass, 0} : Point<double>{0, -mass});
-        if (row + 1 == length || keys[row] != keys[row + 1]) {
+        if (row + 1 == length || run.key(j) != run.key(j + 1)) {
           run.points |= 1u << j;
           run.at_last_point = sum;
         }
