@@ -1,7 +1,7 @@
 """How each library does each job.
 
-A contender is a function of (labels, scores, weights) that returns numbers to compare. It imports
-its library when first called, so that an absent one can be skipped by name.
+A contender is a function of one form of `Data`, and returns numbers to compare. It imports its
+library when first called, so that an absent one can be skipped by name.
 """
 
 from collections import defaultdict
@@ -52,6 +52,7 @@ FORMS = {
     "torcheval": "torch_int64",  # it refuses bool labels
     "rapidstats": "polars",
     "scors": "numpy",
+    "Polars": "polars",
     BASELINE: "cupy",
 }
 

@@ -16,44 +16,49 @@ class Recipe:
     labels: torch.dtype = torch.bool
     weights: torch.dtype | None = None
     batches: int = 1
+    models: int = 0
+    groups: int = 0
 
     def make(self, seed, device):
         generator = torch.Generator(device).manual_seed(seed)
         precision = torch.promote_types(self.dtype, torch.float32)
         draw = {"generator": generator, "device": device, "dtype": precision}
         labels = torch.rand(self.rows, **draw) < 0.3
-        logits = torch.randn(self.rows, **draw).add_(labels, alpha=1.5).sub_(1)
+        shape = (self.models, self.rows) if self.models else (self.rows,)
+        logits = torch.randn(shape, **draw).add_(labels, alpha=1.5).sub_(1)
         scores = {
             "logits": lambda: logits,
             "probabilities": logits.sigmoid_,
             "skewed": lambda: logits.sub_(3).mul_(3).sigmoid_(),  # nine in ten are under 0.005
             "ties": lambda: logits.sigmoid_().mul_(8).round_().div_(8),
         }[self.scores]()
-        weights = self.weights and torch.rand(self.rows, **draw | {"dtype": self.weights}) + 0.5
-        return Data(labels.to(self.labels), scores.to(self.dtype), weights, self.batches)
+        extra = self.weights and torch.rand(self.rows, **draw | {"dtype": self.weights}) + 0.5
+        if self.groups:
+            extra = torch.randint(self.groups, (self.rows,), **draw | {"dtype": torch.int64})
+        return Data(labels.to(self.labels), scores.to(self.dtype), extra, self.batches)
 
 
 @dataclass
 class Data:
-    """Each form is (labels, scores, weights or None)."""
+    """Each form is (labels, scores, extra), where the extra is the weights, the groups or None."""
 
     labels: torch.Tensor
     scores: torch.Tensor
-    weights: torch.Tensor | None
+    extra: torch.Tensor | None
     batch_count: int
 
     @property
     def torch(self):
-        return self.labels, self.scores, self.weights
+        return self.labels, self.scores, self.extra
 
     @cached_property
     def torch_int64(self):
-        return self.labels.long(), self.scores, self.weights
+        return self.labels.long(), self.scores, self.extra
 
     @property
     def _without_bfloat16(self):
         scores = self.scores.float() if self.scores.dtype == torch.bfloat16 else self.scores
-        return self.labels, scores, self.weights
+        return self.labels, scores, self.extra
 
     @cached_property
     def numpy(self):

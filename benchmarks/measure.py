@@ -8,12 +8,12 @@ from itertools import cycle
 import numpy as np
 import torch
 
-from benchmarks import streaming  # noqa: F401  (registers its jobs)
+from benchmarks import streaming, sweeps  # noqa: F401  (they register their jobs)
 from benchmarks.contenders import BASELINE, JOBS, OURS
 
 GPU_LIBRARIES = OURS, "torchmetrics", "torcheval", BASELINE
 # These sum in float64, so gpumetrics must match them closely. Other peers round to float32.
-REFERENCES = "scikit-learn", BASELINE
+REFERENCES = "scikit-learn", "Polars", BASELINE
 
 
 def median_seconds(run, inputs, device, budget):
@@ -34,8 +34,14 @@ def median_seconds(run, inputs, device, budget):
 def measure(case, device, scale, budget):
     recipe = replace(case.recipe, rows=max(round(case.recipe.rows * scale), 200))
     recipe = replace(recipe, batches=max(round(recipe.batches * scale), 1))
+    recipe = replace(recipe, models=recipe.models and max(round(recipe.models * scale**0.5), 2))
+    recipe = replace(recipe, groups=recipe.groups and max(round(recipe.groups * scale), 2))
     # Enough inputs that neither a cache nor a branch predictor can learn them.
-    copies = 1 if recipe.rows > 5e8 else min(max(4_000_000 // recipe.rows, 2), 64)
+    copies = (
+        1
+        if recipe.rows > 5e8
+        else min(max(4_000_000 // (recipe.rows * (recipe.models or 1)), 2), 64)
+    )
     datasets = [recipe.make(seed, device) for seed in range(copies)]
     seconds, answers, skipped = {}, {}, {}
     for contender in JOBS[case.job]:

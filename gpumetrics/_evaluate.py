@@ -13,11 +13,12 @@ from gpumetrics._inputs.columns import as_numbers
 from gpumetrics._inputs.faults import missing_without_policy
 from gpumetrics._inputs.rows import Batch, NanPolicy
 from gpumetrics._metrics import areas
-from gpumetrics._metrics.arrays import Array, to_host
+from gpumetrics._metrics.arrays import Array, Value, to_host
 from gpumetrics._metrics.counts import Counts
 from gpumetrics._metrics.curve import Curve
 from gpumetrics._metrics.thresholds import HARD, ThresholdLike, read_thresholds
 from gpumetrics._metrics.tuning import Constraints, Goal, MetricLike, OperatingPoint
+from gpumetrics._segments import Segments
 
 
 def binarize(y_score: ArrayLike, threshold: ThresholdLike, *, backend: BackendName = None) -> Array:
@@ -48,9 +49,13 @@ def confusion(
     pos_label: Any = None,
     where: ArrayLike | None = None,
     nan_policy: NanPolicy = "raise",
+    axis: int | None = None,
+    groups: ArrayLike | None = None,
     backend: BackendName = None,
 ) -> Counts:
     """The confusion matrix of `y_score >= threshold`, from which every ratio follows.
+
+    The counts' axes are the models, then the groups, then the thresholds, of those there are.
 
     Args:
         y_true: The labels: bools, 0 and 1, -1 and 1, or any two values with `pos_label`.
@@ -61,6 +66,9 @@ def confusion(
         pos_label: The positive label.
         where: A bool for each row. False drops the row, unvalidated.
         nan_policy: Whether a missing score or label should "raise", or "omit" its row.
+        axis: The axis of `y_score` along which rows run. The others index models or tasks. Each
+            other column has the same shape, or is 1-D and shared.
+        groups: A key for each row, for a result at each of `np.unique(groups)`.
         backend: "numpy" or "cupy", to override the scores' device.
 
     >>> counts = confusion([0, 0, 1, 1], [0.1, 0.6, 0.5, 0.8], 0.5)
@@ -69,10 +77,14 @@ def confusion(
     >>> counts.specificity
     0.5
     """
+    hard = threshold is None
+    batch = Batch(y_true, y_score, sample_weight, pos_label, where, nan_policy, backend, axis, hard)
+    many = batch.tasks or groups is not None
+    if many and isinstance(threshold, OperatingPoint) and threshold.counts.shape:
+        return Segments(batch, groups).counts_at(threshold)
     thresholds = None if threshold is None else read_thresholds(threshold)
-    batch = Batch(
-        y_true, y_score, sample_weight, pos_label, where, nan_policy, backend, None, not thresholds
-    )
+    if many:
+        return Segments(batch, groups).counts(thresholds)
     table = batch.backend.count(batch.rows, thresholds, batch.audit)
     batch.check()
     return (thresholds or HARD).counts(table)
@@ -88,16 +100,13 @@ def curve(
     nan_policy: NanPolicy = "raise",
     backend: BackendName = None,
 ) -> Curve:
-    """The counts at every distinct score, on the scores' device. Options are as in `confusion`.
+    """One model's counts at every distinct score, on its device. Options are as in `confusion`.
 
     >>> fpr, tpr = curve([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8]).roc()
     >>> tpr
     array([0. , 0.5, 0.5, 1. , 1. ])
     """
-    batch = Batch(y_true, y_score, sample_weight, pos_label, where, nan_policy, backend)
-    result = batch.backend.curve(batch.rows, batch.audit)
-    batch.check()
-    return result
+    return _curve(Batch(y_true, y_score, sample_weight, pos_label, where, nan_policy, backend))
 
 
 def roc_auc(
@@ -109,8 +118,10 @@ def roc_auc(
     pos_label: Any = None,
     where: ArrayLike | None = None,
     nan_policy: NanPolicy = "raise",
+    axis: int | None = None,
+    groups: ArrayLike | None = None,
     backend: BackendName = None,
-) -> float:
+) -> Value:
     """The exact area under the ROC curve, or NaN without both classes.
 
     With `max_fpr`, the area up to that false positive rate, standardised so that chance gives 0.5
@@ -120,7 +131,8 @@ def roc_auc(
     0.75
     """
     area = areas.roc_area(max_fpr)
-    return _area(Batch(y_true, y_score, sample_weight, pos_label, where, nan_policy, backend), area)
+    batch = Batch(y_true, y_score, sample_weight, pos_label, where, nan_policy, backend, axis)
+    return _area(batch, groups, area)
 
 
 def average_precision(
@@ -131,8 +143,10 @@ def average_precision(
     pos_label: Any = None,
     where: ArrayLike | None = None,
     nan_policy: NanPolicy = "raise",
+    axis: int | None = None,
+    groups: ArrayLike | None = None,
     backend: BackendName = None,
-) -> float:
+) -> Value:
     """The step sum under the precision-recall curve, or NaN without positives.
 
     Options are as in `confusion`.
@@ -140,8 +154,8 @@ def average_precision(
     >>> average_precision([0, 1, 0, 1], [0.1, 0.2, 0.3, 0.3])
     0.5833333333333333
     """
-    batch = Batch(y_true, y_score, sample_weight, pos_label, where, nan_policy, backend)
-    return _area(batch, areas.PRECISION)
+    batch = Batch(y_true, y_score, sample_weight, pos_label, where, nan_policy, backend, axis)
+    return _area(batch, groups, areas.PRECISION)
 
 
 def best_threshold(
@@ -155,6 +169,8 @@ def best_threshold(
     pos_label: Any = None,
     where: ArrayLike | None = None,
     nan_policy: NanPolicy = "raise",
+    axis: int | None = None,
+    groups: ArrayLike | None = None,
     backend: BackendName = None,
 ) -> OperatingPoint:
     """The threshold with the best `metric`, among every distinct score and flagging nothing.
@@ -174,18 +190,21 @@ def best_threshold(
     0.35
     """
     goal = Goal(metric, at_least, at_most)
-    return curve(
-        y_true,
-        y_score,
-        sample_weight=sample_weight,
-        pos_label=pos_label,
-        where=where,
-        nan_policy=nan_policy,
-        backend=backend,
-    )._best(goal)
+    batch = Batch(y_true, y_score, sample_weight, pos_label, where, nan_policy, backend, axis)
+    if batch.tasks or groups is not None:
+        return Segments(batch, groups).best(goal)
+    return _curve(batch)._best(goal)
 
 
-def _area(batch: Batch, area: areas.Area) -> float:
+def _curve(batch: Batch) -> Curve:
+    result = batch.backend.curve(batch.rows, batch.audit)
+    batch.check()
+    return result
+
+
+def _area(batch: Batch, groups: ArrayLike | None, area: areas.Area) -> Value:
+    if batch.tasks or groups is not None:
+        return Segments(batch, groups).area(area)
     value = batch.backend.area(batch.rows, area, batch.audit)
     batch.check()
     return value

@@ -31,9 +31,11 @@ INSTANCES = {
     "pack.cu": [f"pack_rows<{PLAIN}>", "pack_rows<Reader<Uint64, Float32, Unweighted, false>>"],
     "rewrite.cu": [
         "binarize<Float16>",
+        f"key_rows<{PLAIN}, TASK_AND_LABEL>",
+        f"key_rows<{NARROW}, ROW_NUMBER>",
         f"store_rows<{PLAIN}>",
-        f"weigh_rows<{WIDEST}, NO_PAYLOAD>",
-        "weigh_rows<Reader<Float32, Bool, Float32, false>, FLOAT32_MASS>",
+        f"key_rows<{WIDEST}, NO_PAYLOAD>",
+        "key_rows<Reader<Float32, Bool, Float32, false>, FLOAT32_MASS>",
     ],
     "scan.cu": [
         *(f"summarize<{rows}>" for rows in SORTED),
@@ -42,6 +44,8 @@ INSTANCES = {
             for rows, mass in SORTED.items()
             for visitor in (f"FoldRoc<{mass}>", f"FoldPrecision<{mass}>")
         ),
+        "stack_curves<LabelledRows<u64>, Bfloat16>",
+        "stack_curves<WeightedRows<0>, Float64>",
         "walk<LabelledRows<u32>, WriteCurve<u64, Float32>>",
         "walk<WeightedRows<0>, WriteCurve<double, Int64>>",
     ],

@@ -85,6 +85,10 @@ def block_sizes(request, monkeypatch):
         return
     for name, value in {
         "_backends.cpu.backend.SMALL": 0,
+        "_backends.cpu.backend.NumpyBackend.long_rows": 20,
+        "_backends.cpu.backend.NumpyBackend.most_cells": 64,
+        "_backends.cpu.counting.LONG_TASK": 20,
+        "_backends.cpu.screening.CELLS_PER_BLOCK": 16,
         "_backends.cpu.backend.HISTOGRAM_ROWS": 12,
         "_backends.cpu.backend.DECISION_BLOCK": 5,
         "_backends.cpu.counting.SCRATCH_BYTES": 1000,
@@ -98,3 +102,6 @@ def block_sizes(request, monkeypatch):
         "_metrics.curve.SHORT": 0,
     }.items():
         monkeypatch.setattr(f"gpumetrics.{name}", value)
+    if HAS_GPU or HAS_EMULATOR:
+        monkeypatch.setattr("gpumetrics._backends.cuda.backend.CupyBackend.long_rows", 20)
+        monkeypatch.setattr("gpumetrics._backends.cuda.backend.CupyBackend.most_cells", 64)

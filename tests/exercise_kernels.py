@@ -11,7 +11,10 @@ def results(y, s, options):
     meter = gm.CurveMeter()
     for _ in range(2):
         meter.update(y, s, **options)
+    groups = np.arange(len(y)) % 100 // 33
+    points = gm.best_threshold(y, s, "accuracy", groups=groups, **options)
     return [
+        gm.confusion(y, s, points, groups=groups, **options).tp.sum(),
         gm.confusion(y, s, 0, **options).mcc,
         gm.confusion(y, y, **options).tp,
         gm.confusion(y, s, np.linspace(-2, 2, 200), **options).tp.sum(),
@@ -35,7 +38,7 @@ def main():
     ]:
         # Enough rows that blocks loop over several tiles, and few enough that some threads idle.
         for rows, view in [
-            (2_400_001, np.s_[:]),
+            (2_200_001, np.s_[:]),
             (8192, np.s_[:]),
             (9001, np.s_[1::2]),
             (1, np.s_[:]),

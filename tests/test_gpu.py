@@ -76,6 +76,19 @@ def test_torch_views_under_autocast(torch):
     assert gm.confusion(labels.cpu(), scores, 0) == gm.confusion(labels, scores.cpu(), 0)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_torch_tasks_and_groups(torch, dtype):
+    labels, scores = (tensor.reshape(-1, 5) for tensor in tensors(torch, *model(100_000)))
+    scores = scores.requires_grad_().to(getattr(torch, dtype))
+    for groups in (None, torch.randint(300, (20_000,), device="cuda")):
+        on_gpu, on_cpu = (
+            gm.best_threshold(labels, scores, axis=0, groups=groups, backend=backend)
+            for backend in (None, "numpy")
+        )
+        assert on_gpu == on_cpu
+        assert gm.confusion(labels, scores, on_gpu, axis=0, groups=groups) == on_cpu.counts
+
+
 @each_meter
 @pytest.mark.parametrize("labels_from", ["torch", "cupy", "host"])
 def test_side_streams_with_buffers_reused_at_once(torch, cupy, make, labels_from):
@@ -115,6 +128,8 @@ def test_jax(cupy, dtype):
     for own in np.array_split(np.arange(len(labels)), 4):
         meter.update(y[own], (s[own] * 2)[:, None])
     assert gm.roc_auc(y, s) == meter.compute().roc_auc == gm.roc_auc(labels, scores)
+    groups = np.arange(len(labels)) % 999
+    assert (gm.roc_auc(y, s, groups=groups) == gm.roc_auc(labels, scores, groups=groups)).all()
     assert type(gm.binarize(s, 0)) is type(meter.compute().thresholds) is cupy.ndarray
 
 

@@ -9,9 +9,10 @@ import numpy as np
 
 from gpumetrics._backends.audit import Audit
 from gpumetrics._metrics.areas import Area
-from gpumetrics._metrics.arrays import Array
+from gpumetrics._metrics.arrays import Array, Result
 from gpumetrics._metrics.curve import Curve
-from gpumetrics._metrics.thresholds import Thresholds
+from gpumetrics._metrics.stack import CurveStack
+from gpumetrics._metrics.thresholds import Paired, Thresholds
 
 Column: TypeAlias = Any
 """A NumPy array or a `CudaArray`, of a type in `keys` or bool."""
@@ -35,7 +36,7 @@ class Rows:
     """Whether the caller named `positive`, so that any one other label is the negative."""
 
     @property
-    def columns(self) -> tuple[Column | None, ...]:
+    def columns(self) -> tuple[Column, Column, Column, Column]:
         return self.labels, self.scores, self.weights, self.where
 
     def map(self, function: Callable[[Column], Column]) -> "Rows":
@@ -43,11 +44,11 @@ class Rows:
         labels, scores, weights, where = (c if c is None else function(c) for c in self.columns)
         return Rows(labels, scores, weights, where, self.positive, self.declared)
 
-    def task(self, index: int) -> "Rows":
+    def task(self, index: int | slice) -> "Rows":
         return self.map(lambda column: column[index] if len(column.shape) == 2 else column)
 
 
-Bins: TypeAlias = Thresholds | np.dtype | None
+Bins: TypeAlias = Thresholds | Paired | np.dtype | None
 """How scores are binned: by thresholds, by each key of a narrow type, or as hard predictions."""
 
 
@@ -55,7 +56,7 @@ def table_shape(tasks: tuple[int, ...], bins: Bins) -> tuple[int, ...]:
     """A table counts the negatives and the positives in each bin of each task."""
     if isinstance(bins, np.dtype):
         return (*tasks, 1 << 8 * bins.itemsize, 2)
-    return (*tasks, 2 if bins is None else len(bins.values) + 1, 2)
+    return (*tasks, len(bins.values) + 1 if isinstance(bins, Thresholds) else 2, 2)
 
 
 @dataclass(slots=True)
@@ -104,6 +105,11 @@ class Backend(Protocol):
     No method raises on bad values. Each leaves those rows out and counts them in `audit`.
     """
 
+    long_rows: int
+    """Tasks with so many rows are best ranked one at a time, and shorter ones as a stack."""
+    most_cells: int
+    """How many scores to hand over at once, where there is a choice."""
+
     def binarize(self, scores: Column, thresholds: Thresholds, audit: Audit) -> Array:
         """`scores >= threshold`, where the scores live. A sequence adds a last axis."""
 
@@ -115,6 +121,14 @@ class Backend(Protocol):
 
     def area(self, rows: Rows, area: Area, audit: Audit) -> float:
         """An area under one task's curve, which need not be built."""
+
+    def map_stacks(
+        self, function: Callable[[CurveStack], Result], rows: Rows, audit: Audit, threaded: bool
+    ) -> list[Result]:
+        """Apply a function to the curves of many tasks, some at a time and in order."""
+
+    def array(self, column: Column) -> Array:
+        """A column as this backend's own array, copied only if it was elsewhere."""
 
     def intake(self) -> Intake:
         """A new meter's side of this backend."""

@@ -3,14 +3,18 @@
 import math
 from typing import Any
 
+import numpy as np
+
 from gpumetrics._backends.audit import Audit, extremes
 
+_MOST_NAMED = 20
 
-def raise_on_faults(audit: Audit, pos_label: Any, omit_missing: bool) -> None:
+
+def raise_on_faults(audit: Audit, pos_label: Any, omit_missing: bool, culprits: str = "") -> None:
     faults = []
     if not omit_missing:
         if audit.missing_scores:
-            faults.append(_missing("y_score", audit.missing_scores))
+            faults.append(_missing("y_score", audit.missing_scores, culprits))
         if audit.missing_labels:
             faults.append(_missing("y_true", audit.missing_labels))
     if audit.bad_weights:
@@ -37,10 +41,18 @@ def missing_without_policy(count: int) -> ValueError:
     )
 
 
-def _missing(argument: str, count: int) -> str:
+def name_models(numbers: set[int], shape: tuple[int, ...]) -> str:
+    """Where the missing scores are, from flat positions among the models."""
+    indices = [np.unravel_index(number, shape) for number in sorted(numbers)[:_MOST_NAMED]]
+    names = [str(int(index[0]) if len(shape) == 1 else tuple(map(int, index))) for index in indices]
+    more = f" and {len(numbers) - _MOST_NAMED:,} more" if len(numbers) > _MOST_NAMED else ""
+    return f", in model{'s' * (len(numbers) > 1)} {', '.join(names)}{more}"
+
+
+def _missing(argument: str, count: int, culprits: str = "") -> str:
     return (
-        f"{argument} has {_count(count, 'missing value')} (NaN or null). Fix the source, or pass "
-        "nan_policy='omit' to drop such rows."
+        f"{argument} has {_count(count, 'missing value')} (NaN or null){culprits}. Fix the "
+        "source, or pass nan_policy='omit' to drop such rows."
     )
 
 

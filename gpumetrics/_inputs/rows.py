@@ -1,5 +1,6 @@
 """The caller's arguments as `Rows` for a backend."""
 
+import math
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -11,7 +12,7 @@ from gpumetrics._backends.cpu.backend import NUMPY
 from gpumetrics._backends.protocol import Backend, Column, Rows
 from gpumetrics._inputs.arrays import NUMERIC, adopt
 from gpumetrics._inputs.columns import SCORES, as_numbers, is_text, read_weights, read_where
-from gpumetrics._inputs.faults import raise_on_faults
+from gpumetrics._inputs.faults import name_models, raise_on_faults
 from gpumetrics._inputs.labels import checked_codes, encode_on_host, plain_label
 from gpumetrics._inputs.shapes import Layout
 from gpumetrics._metrics.arrays import Array, to_host
@@ -31,13 +32,14 @@ class Batch:
     """
 
     __slots__ = (
-        "_nan_policy",
         "_pos_label",
         "audit",
         "audited_on_host",
         "backend",
+        "omits_missing",
         "rows",
         "tasks",
+        "tasks_missing_scores",
     )
 
     def __init__(
@@ -52,7 +54,8 @@ class Batch:
         axis: int | None = None,
         hard: bool = False,
     ) -> None:
-        self._nan_policy = nan_policy
+        self.omits_missing = nan_policy == "omit"
+        self.tasks_missing_scores: set[int] = set()
         self._pos_label = pos_label
         self.audit = Audit()
         self.audited_on_host = False
@@ -99,7 +102,16 @@ class Batch:
 
     def check(self) -> None:
         """Raise if the backend found anything wrong."""
-        raise_on_faults(self.audit, self._pos_label, self._nan_policy == "omit")
+        audit, rows, tasks = self.audit, self.rows, math.prod(self.tasks)
+        if tasks > 1:
+            # Each task has counted the columns that they share.
+            if len(rows.labels.shape) == 1:
+                audit.missing_labels = -(-audit.missing_labels // tasks)
+                audit.stray_labels = -(-audit.stray_labels // tasks)
+            if rows.weights is not None and len(rows.weights.shape) == 1:
+                audit.bad_weights = -(-audit.bad_weights // tasks)
+        culprits = self.tasks and name_models(self.tasks_missing_scores, self.tasks)
+        raise_on_faults(audit, self._pos_label, self.omits_missing, culprits or "")
 
     def _align(self, layout: Layout, *missing: Array | None) -> list[Array | None]:
         rows = self.rows
@@ -125,18 +137,21 @@ class Batch:
         """Do what no backend can: drop the rows that a mask calls missing, and read text."""
         rows, audit = self.rows, self.audit
         self.audited_on_host = True
-        present = np.ones(rows.scores.shape, bool)
+        shape = rows.scores.shape
+        present = np.ones(shape[-1], bool)
         if rows.where is not None:
-            present &= to_host(rows.where)
+            present = present & to_host(rows.where)
         if rows.weights is not None:
-            present &= keys.widen(to_host(rows.weights)) != 0
-        no_label, no_score = (
-            present & _missing(column, mask)
-            for column, mask in ((rows.labels, no_label), (rows.scores, no_score))
-        )
-        audit.missing_labels = int(np.count_nonzero(no_label))
-        audit.missing_scores = int(np.count_nonzero(no_score))
-        rows.where = present = present & ~(no_label | no_score)
+            present = present & (keys.widen(to_host(rows.weights)) != 0)
+        no_label = present & _missing(rows.labels, no_label)
+        if no_score is not None or len(shape) == 1:  # a matrix may not fit in memory
+            no_score = present & _missing(rows.scores, no_score)
+            audit.missing_scores = int(np.count_nonzero(no_score))
+            self.tasks_missing_scores.update(np.flatnonzero(no_score.any(axis=-1)).tolist())
+            present = present & ~no_score
+        sharing = 1 if no_label.ndim == len(shape) else shape[0]
+        audit.missing_labels = sharing * int(np.count_nonzero(no_label))
+        rows.where = present = present & ~no_label
         if present.all():
             rows.where = None
         if not (is_text(rows.labels) or is_text(rows.scores)):

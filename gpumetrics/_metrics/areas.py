@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterable
 from numbers import Real
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 from gpumetrics._metrics.arrays import Array, check_total
 
 # With fewer rows than this, no integer sum below leaves int64.
@@ -37,6 +39,10 @@ class Area(ABC):
         """One stretch's part of the area."""
 
     @abstractmethod
+    def of_stack(self, tp: Array, fp: Array) -> Array:
+        """The whole area for each row of a `CurveStack`. An undefined one comes out as 0/0."""
+
+    @abstractmethod
     def _normalise(self, total: Sum, totals: Totals) -> Any: ...
 
     def is_defined(self, totals: Totals) -> bool:
@@ -55,14 +61,24 @@ class RocArea(Area):
     """The trapezoids under the ROC curve, so that a tie counts half."""
 
     def fold(self, tp: Array, fp: Array, totals: Totals) -> Sum:
-        widths = fp[1:] - fp[:-1]
-        if not totals.exact:
-            widths = widths / totals.negatives
-        widths *= tp[1:] + tp[:-1]
-        return widths.sum().item()
+        return _trapezoids(tp, fp, None if totals.exact else totals.negatives).item()
+
+    def of_stack(self, tp: Array, fp: Array) -> Array:
+        if tp.dtype.kind == "f":
+            return _trapezoids(tp, fp, fp[:, -1:]) / (2 * tp[:, -1])
+        return _trapezoids(tp, fp, None) / (2 * tp[:, -1] * fp[:, -1])
 
     def _normalise(self, total: Sum, totals: Totals) -> Any:
         return total / (2 * totals.positives * (totals.negatives if totals.exact else 1))
+
+
+def _trapezoids(tp: Array, fp: Array, unit: Any) -> Array:
+    """Twice the area along the last axis, with widths in this unit, or as they are."""
+    widths = fp[..., 1:] - fp[..., :-1]
+    if unit is not None:
+        widths = widths / unit
+    widths *= tp[..., 1:] + tp[..., :-1]
+    return widths.sum(axis=-1)
 
 
 class PartialRocArea(Area):
@@ -91,7 +107,16 @@ class PartialRocArea(Area):
 
     def _normalise(self, total: Sum, totals: Totals) -> Any:
         width = self._width(totals)
-        area = ROC._normalise(type(width)(total), totals)
+        return self._standardised(ROC._normalise(type(width)(total), totals), width)
+
+    def of_stack(self, tp: Array, fp: Array) -> Array:
+        limit, widths = self._max_fpr * fp[:, -1:], fp[:, 1:] - fp[:, :-1]
+        inside = np.minimum(np.maximum(limit - fp[:, :-1], 0), widths)
+        heights = 2 * tp[:, :-1] + (tp[:, 1:] - tp[:, :-1]) * (inside / (widths + (widths == 0)))
+        area = (inside / fp[:, -1:] * heights).sum(axis=1) / (2 * tp[:, -1])
+        return self._standardised(area, self._max_fpr)
+
+    def _standardised(self, area: Any, width: Any) -> Any:
         if not self._standardized:
             return area
         chance = width * width / 2
@@ -121,6 +146,11 @@ class PrecisionArea(Area):
         precision *= limb
         low = precision.astype(gains.dtype)
         return self.join_limbs((gains * high).sum().item(), (gains * low).sum().item(), totals)
+
+    def of_stack(self, tp: Array, fp: Array) -> Array:
+        flagged = tp[:, 1:] + fp[:, 1:]
+        flagged += flagged == 0  # where the origin is repeated
+        return ((tp[:, 1:] - tp[:, :-1]) * (tp[:, 1:] / flagged)).sum(axis=1) / tp[:, -1]
 
     def join_limbs(self, high: Sum, low: Sum, totals: Totals) -> Sum:
         return high * self._limb(totals) + low

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from functools import lru_cache
 from numbers import Integral, Real
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -57,6 +57,13 @@ class Thresholds:
         with np.errstate(over="ignore"):
             return np.array(self.ascending, comparison_dtype(dtype))
 
+    def cuts_as_given(self, dtype: np.dtype) -> tuple[Array, Array]:
+        """A cut for each threshold, in their own order, and whether any score can reach it."""
+        cuts = self.cuts(dtype)
+        padded = np.zeros(len(self.values), cuts.dtype)
+        padded[: len(cuts)] = cuts
+        return padded.take(self.ranks), np.less(self.ranks, len(cuts))
+
     def in_given_order(self, ascending: Array) -> Array:
         """Rearrange a last axis that follows `ascending`, or drop it for a single threshold."""
         return ascending[..., 0] if self.is_scalar else ascending.take(self.ranks, axis=-1)
@@ -76,6 +83,12 @@ class Thresholds:
         return Counts._of_arrays(*map(self.in_given_order, cells))
 
 
+class Paired(NamedTuple):
+    """One threshold for each task, where `Thresholds` applies all to every task."""
+
+    thresholds: Thresholds
+
+
 def read_thresholds(threshold: ThresholdLike) -> Thresholds:
     """Like `Thresholds`, but repeated values give the same object, which backends cache by."""
     if type(threshold) is float:
@@ -92,6 +105,11 @@ _remembered = lru_cache(8)(Thresholds)
 def _plain(threshold: Any) -> Any:
     """A Python scalar or list, from whatever holds the thresholds."""
     if isinstance(threshold, OperatingPoint):
+        if threshold.counts.shape:
+            raise ValueError(
+                "threshold is an OperatingPoint for many models or groups. Only confusion pairs "
+                "those with rows: give it the axis= and groups= that best_threshold had."
+            )
         if not threshold.feasible:
             raise ValueError(
                 "threshold is an OperatingPoint that is not feasible: no threshold met its "

@@ -27,6 +27,9 @@ class OperatingPoint:
     If no threshold qualifies, `feasible` is False and all else is NaN. A point can be passed
     wherever a threshold is asked for.
 
+    With `axis` or `groups`, each field is an array, and the counts of an entry that is not feasible
+    are 0. `confusion` pairs such a point's thresholds with its models and its groups' keys.
+
     >>> import gpumetrics as gm
     >>> point = gm.best_threshold([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8], "f1")
     >>> point.threshold, point.value
@@ -35,10 +38,46 @@ class OperatingPoint:
     1.0
     """
 
-    threshold: float
-    value: float
+    threshold: Value
+    value: Value
     counts: Counts
-    feasible: bool
+    feasible: Value
+    groups: Array | None = None
+    """The keys along the last axis, if there were groups."""
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, OperatingPoint):
+            return NotImplemented
+        ours, theirs = ((p.threshold, p.value, p.groups) for p in (self, other))
+        return self.counts == other.counts and all(map(_same, ours, theirs))
+
+    def __hash__(self) -> int:
+        return hash(self.counts)
+
+    def _paired_with(self, tasks: tuple[int, ...], keys: Array | None) -> Array:
+        """The thresholds for models of this shape and, if given, for the groups with these keys."""
+        thresholds = self.threshold
+        tuned = thresholds.shape if self.groups is None else thresholds.shape[:-1]
+        if tuned != tasks:
+            raise ValueError(
+                f"threshold was tuned for models of shape {tuned}, but y_score has models of shape "
+                f"{tasks}. Pass the same models, and say where their rows run with axis=."
+            )
+        if self.groups is None:
+            return thresholds if keys is None else thresholds[..., None].repeat(len(keys), axis=-1)
+        if keys is None:
+            raise ValueError("threshold was tuned for each group. Pass groups= for these rows too.")
+        numbers = {key: number for number, key in enumerate(self.groups.tolist())}
+        if unknown := [key for key in keys.tolist() if key not in numbers]:
+            raise ValueError(
+                f"groups has {len(unknown):,} keys that threshold was not tuned for, such as "
+                f"{unknown[0]!r}. Leave their rows out, or tune on rows of every group."
+            )
+        return thresholds[..., [numbers[key] for key in keys.tolist()]]
+
+
+def _same(a: Value, b: Value) -> bool:
+    return np.shape(a) == np.shape(b) and bool(np.all((a == b) | ((a != a) & (b != b))))
 
 
 INFEASIBLE = OperatingPoint(
@@ -61,15 +100,20 @@ class Goal:
 
     def choose(self, merits: Array, tp: Array, fp: Array) -> tuple[int, float] | None:
         """The index and value of the best point, given all of them from the highest threshold."""
-        best = float(np.fmax(merits, -math.inf).max())
-        ties = np.flatnonzero(merits >= (best if math.isinf(best) else best - _TIE * abs(best)))
+        ties = np.flatnonzero(_ties(merits[None]))
         if not len(ties):
             return None
+        chosen, value = self.choose_in_rows(*(array[ties][None] for array in (merits, tp, fp)))
+        return int(ties[chosen[0, 0]]), float(value[0])
+
+    def choose_in_rows(self, merits: Array, tp: Array, fp: Array) -> tuple[Array, Array]:
+        """The same for each row of a matrix: a column of indices, and values that may be NaN."""
+        ties = _ties(merits)
         # Lower thresholds only add rows. So the first tie can be dominated only by one with the
         # same false positives and more true ones.
-        rivals = ties[fp[ties] == fp[ties[0]]]
-        index = int(rivals[tp[rivals].argmax()])
-        return index, float(merits[index]) * self._metric.better
+        rivals = ties & (fp == pick(fp, ties.argmax(axis=1)[:, None]))
+        index = np.where(rivals, tp, -1).argmax(axis=1)[:, None]
+        return index, pick(merits, index)[:, 0] * self._metric.better
 
     def best_of(self, points: list[OperatingPoint]) -> OperatingPoint:
         """The best among the winners of a curve's windows, given from the highest threshold."""
@@ -86,6 +130,16 @@ class Goal:
         for measure, ceiling in self._ceilings:
             merits = np.where(measure(counts) <= ceiling, merits, math.nan)
         return merits
+
+
+def pick(matrix: Array, column: Array) -> Array:
+    """One entry from each row."""
+    return np.take_along_axis(matrix, column, axis=1)
+
+
+def _ties(merits: Array) -> Array:
+    best = np.fmax(merits, -math.inf).max(axis=1, keepdims=True)
+    return merits >= best * np.where(best > 0, 1 - _TIE, 1 + _TIE)
 
 
 class _Measure:

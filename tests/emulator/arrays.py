@@ -52,6 +52,9 @@ class ndarray(NDArrayOperatorsMixin):  # noqa: N801
     def __len__(self):
         return len(self._memory)
 
+    def __iter__(self):
+        return map(_wrapped, self._memory)
+
     def __getitem__(self, index):
         return _wrapped(self._memory[index._memory if isinstance(index, ndarray) else index])
 
@@ -88,6 +91,8 @@ def zeros(shape, dtype=float):
 
 
 def asarray(values):
+    if isinstance(values, ndarray):
+        return values
     values = np.asarray(values)
     array = empty(values.shape, values.dtype)
     array.set(values)

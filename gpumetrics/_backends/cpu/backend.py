@@ -1,5 +1,6 @@
 """The backend protocol on NumPy arrays."""
 
+from collections.abc import Callable
 from contextlib import nullcontext
 from copy import copy
 from typing import Any
@@ -10,15 +11,17 @@ from gpumetrics._backends import keys
 from gpumetrics._backends.audit import Audit
 from gpumetrics._backends.cpu.counting import count_into
 from gpumetrics._backends.cpu.ranking import Ranking
-from gpumetrics._backends.cpu.screening import screen
+from gpumetrics._backends.cpu.screening import screen, screen_tasks
 from gpumetrics._backends.cpu.small import small_area, small_curve
+from gpumetrics._backends.cpu.stacking import stack_curves
 from gpumetrics._backends.cpu.unweighted import rank_unweighted
 from gpumetrics._backends.cpu.weighted import rank_weighted
 from gpumetrics._backends.histogram import curve_from_table
-from gpumetrics._backends.protocol import Bins, Rows, StoredRows, table_shape
+from gpumetrics._backends.protocol import Bins, Column, Rows, StoredRows, table_shape
 from gpumetrics._metrics.areas import Area
-from gpumetrics._metrics.arrays import Array, to_host
+from gpumetrics._metrics.arrays import Array, Result, to_host
 from gpumetrics._metrics.curve import Curve
+from gpumetrics._metrics.stack import CurveStack
 from gpumetrics._metrics.thresholds import Thresholds
 
 DECISION_BLOCK = 1 << 18
@@ -29,6 +32,9 @@ HISTOGRAM_ROWS = 1 << 14
 
 
 class NumpyBackend:
+    long_rows = 1 << 19
+    most_cells = 1 << 24
+
     def binarize(self, scores: Array, thresholds: Thresholds, audit: Audit) -> Array:
         cuts = thresholds.cuts(scores.dtype)
         flat = scores.reshape(-1)
@@ -60,6 +66,14 @@ class NumpyBackend:
         if _suits_histogram(rows):
             return self.curve(rows, audit)._area(area)
         return _rank(rows, audit).area(area)
+
+    def map_stacks(
+        self, function: Callable[[CurveStack], Result], rows: Rows, audit: Audit, threaded: bool
+    ) -> list[Result]:
+        return screen_tasks(rows, audit, lambda _, block: function(stack_curves(block)), threaded)
+
+    def array(self, column: Column) -> Array:
+        return to_host(column)
 
     def intake(self) -> "NumpyIntake":
         return NumpyIntake()

@@ -8,9 +8,17 @@ import numpy as np
 
 from gpumetrics._backends import keys
 from gpumetrics._backends.audit import Audit
-from gpumetrics._backends.cpu.screening import Block, count_true, screen, screen_in_threads
+from gpumetrics._backends.cpu.screening import (
+    Block,
+    TaskBlock,
+    count_true,
+    screen,
+    screen_in_threads,
+    screen_tasks,
+)
 from gpumetrics._backends.protocol import Bins, Rows
 from gpumetrics._metrics.arrays import Array
+from gpumetrics._metrics.thresholds import Paired, Thresholds
 from gpumetrics._threads import threads_for
 
 # All threads' temporaries together stay under this, however many rows there are.
@@ -18,6 +26,8 @@ SCRATCH_BYTES = 12_000_000
 _SCRATCH_PER_ROW = 64
 # No input this short is cut into blocks.
 SHORTEST_BLOCK = 1 << 14
+# Shorter tasks are counted many at a time.
+LONG_TASK = 1 << 11
 
 Counter: TypeAlias = Callable[[Block, Array], None]
 """Adds a block to a table."""
@@ -27,9 +37,9 @@ def count_into(table: Array, rows: Rows, bins: Bins, audit: Audit) -> None:
     """Add rows to the table, which has a leading axis if they have tasks."""
     scores = rows.scores
     if scores.ndim == 2:
-        for task, task_table in enumerate(table):
-            count_into(task_table, rows.task(task), bins, audit)
+        _count_tasks(table, rows, bins, audit)
         return
+    assert not isinstance(bins, Paired)
     counter = _counter(bins, scores.dtype)
     if len(scores) <= SHORTEST_BLOCK:
         counter(screen(rows, audit, bins is None), table)
@@ -51,13 +61,59 @@ def count_into(table: Array, rows: Rows, bins: Bins, audit: Audit) -> None:
             table += share
 
 
+def _count_tasks(table: Array, rows: Rows, bins: Bins, audit: Audit) -> None:
+    if rows.scores.shape[1] >= LONG_TASK:
+        for task, task_table in enumerate(table):
+            own = Thresholds(bins.thresholds.values[task]) if isinstance(bins, Paired) else bins
+            count_into(task_table, rows.task(task), own, audit)
+        return
+    bin_of = _binner(bins, rows.scores.dtype)
+
+    def count_block(own: slice, block: TaskBlock) -> None:
+        positive, scores, weights, kept = block
+        found, tables = bin_of(own, scores), table[own]
+        if found.dtype.kind == "b" and weights is None:
+            if kept is not None:
+                found, positive = found & kept, positive & kept
+            masks = found & positive, found, positive, kept
+            tp, flagged, positives, total = (
+                scores.shape[1] if mask is None else mask.sum(axis=1, dtype=np.int16)
+                for mask in masks
+            )
+            cells = total - flagged - positives + tp, positives - tp, flagged - tp, tp
+            tables += np.stack(cells, axis=1).reshape(tables.shape)
+            return
+        found = found + np.arange(len(tables))[:, None] * tables.shape[1]
+        columns = found, positive, weights
+        _add_rows(
+            tables, *(c if c is None else c.ravel() if kept is None else c[kept] for c in columns)
+        )
+
+    screen_tasks(rows, audit, count_block, hard=bins is None)
+
+
+def _binner(bins: Bins, dtype: np.dtype) -> Callable[[slice, Array], Array]:
+    """From some tasks and their scores to each score's bin, as a bool if there are two."""
+    if bins is None:
+        return lambda _, predictions: predictions
+    if isinstance(bins, np.dtype):
+        return lambda _, scores: keys.encode(scores)
+    if isinstance(bins, Paired):
+        each, reachable = (column[:, None] for column in bins.thresholds.cuts_as_given(dtype))
+        return lambda own, scores: (keys.widen(scores) >= each[own]) & reachable[own]
+    cuts = bins.cuts(dtype)
+    if len(cuts) == len(bins.values) == 1:
+        return lambda _, scores: keys.widen(scores) >= cuts
+    return lambda _, scores: cuts.searchsorted(keys.widen(scores), "right")
+
+
 def _is_read_in_place(rows: Rows) -> bool:
     plain = (c.flags.c_contiguous and c.itemsize != 2 for c in (rows.labels, rows.scores))
     return rows.weights is None and rows.where is None and all(plain)
 
 
 @lru_cache(8)
-def _counter(bins: Bins, dtype: np.dtype) -> Counter:
+def _counter(bins: Thresholds | np.dtype | None, dtype: np.dtype) -> Counter:
     if bins is None:
         return partial(_count_at_cut, None)
     if isinstance(bins, np.dtype):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from math import isnan
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -11,12 +11,15 @@ from gpumetrics import _threads as threads
 from gpumetrics._backends import keys
 from gpumetrics._backends.audit import Audit, Codes, extremes
 from gpumetrics._backends.protocol import Rows
-from gpumetrics._metrics.arrays import Array
+from gpumetrics._metrics.arrays import Array, Result
 
 Block: TypeAlias = tuple[Array, Array, Array | None]
 """Good rows only: whether each is positive, its score (bool if hard), and its weight."""
 
-Result = TypeVar("Result")
+TaskBlock: TypeAlias = tuple[Array, Array, Array | None, Array | None]
+"""The same as matrices of whole tasks, with all their rows, and which of those are good."""
+
+CELLS_PER_BLOCK = 1 << 16
 
 # np.count_nonzero without its Python wrapper, which takes as long again on a thousand rows.
 count_true = np._core.multiarray.count_nonzero  # type: ignore[attr-defined]
@@ -77,10 +80,54 @@ def screen_in_threads(
 
     length = len(rows.scores)
     count = threads.threads_for(length)
-    outcomes = threads.parallel_map(work, threads.shares(length, count), count)
+    return _add_audits(threads.parallel_map(work, threads.shares(length, count), count), audit)
+
+
+def screen_tasks(
+    rows: Rows,
+    audit: Audit,
+    consume: Callable[[slice, TaskBlock], Result],
+    threaded: bool = True,
+    hard: bool = False,
+) -> list[Result]:
+    """Give `consume` a few tasks at a time, with the slice that says which."""
+    tasks, length = rows.scores.shape
+
+    def work(own: slice) -> tuple[Result, Audit]:
+        found = Audit()
+        return consume(own, _screen_matrix(rows.task(own), found, hard)), found
+
+    step = max(CELLS_PER_BLOCK // max(length, 1), 1)
+    blocks = [slice(start, start + step) for start in range(0, tasks, step)]
+    count = threads.threads_for(tasks * length) if threaded else 1
+    return _add_audits(threads.parallel_map(work, blocks, count), audit)
+
+
+def _add_audits(outcomes: list[tuple[Result, Audit]], audit: Audit) -> list[Result]:
     for _, found in outcomes:
         audit.add(found)
     return [result for result, _ in outcomes]
+
+
+def _screen_matrix(rows: Rows, audit: Audit, hard: bool) -> TaskBlock:
+    shape = rows.scores.shape
+    flat = rows.map(
+        lambda column: (column if column.ndim == 2 else np.tile(column, shape[0])).ravel()
+    )
+    labels, scores, weights, kept = flat.columns
+    if not _is_clean(labels, scores, weights):
+        flat.where = kept = _good(labels, scores, weights, audit, kept)
+    if kept is None:
+        positive, scores, _ = screen(flat, audit, hard, clean=True)
+    else:
+        if hard or labels.dtype.kind != "b":
+            screen(flat, audit, hard, clean=True)  # for the audit of the good rows' codes
+        positive = _is_positive(labels, rows)
+        scores = _is_positive(scores, rows) if hard else scores
+    weights, kept = (
+        column if column is None else column.reshape(shape) for column in (weights, kept)
+    )
+    return positive.reshape(shape), scores.reshape(shape), weights, kept
 
 
 def _between(rows: Rows, start: int, stop: int) -> Rows:
@@ -111,8 +158,12 @@ def _highest(values: Array) -> Any:
     return values.item(values.argmax()) if len(values) < 1 << 13 else values.max().item()
 
 
-def _good(labels: Array, scores: Array, weights: Array | None, audit: Audit) -> Array:
+def _good(
+    labels: Array, scores: Array, weights: Array | None, audit: Audit, kept: Array | None = None
+) -> Array:
     present = np.ones(len(scores), bool) if weights is None else weights != 0
+    if kept is not None:
+        present &= kept
     no_score, no_label = (
         present & (keys.is_float(column.dtype) and keys.is_missing(column))
         for column in (scores, labels)
@@ -141,6 +192,11 @@ def _read_codes(codes: Array, rows: Rows, seen: Codes) -> tuple[Array, Codes, in
     rest = codes.compress(~positive)
     strays = 0 if rows.declared else int(count_true((rest != 0) & (rest != -1)))
     return positive, extremes(seen, (rest.min().item(), rest.max().item())), strays
+
+
+def _is_positive(codes: Array, rows: Rows) -> Array:
+    codes = keys.widen(codes)
+    return codes == _operand(rows.positive, codes.dtype)
 
 
 @lru_cache(64)

@@ -51,6 +51,10 @@ class CupyArray(CudaArray):
         strides = self.data.strides
         return self.data.data.ptr, strides[0] if len(strides) == 2 else 0, strides[-1]
 
+    def as_cupy(self) -> Array:
+        """CuPy's view of the data, with bfloat16 as its bits."""
+        return self.data.view(np.uint16) if self.dtype == BFLOAT16 else self.data
+
     def reshape(self, shape: tuple[int, ...]) -> Self:
         with self.data.device:  # it may have to copy
             return super().reshape(shape)
@@ -69,6 +73,14 @@ class TorchArray(CudaArray):
         strides, size = self.data.stride(), self.dtype.itemsize
         between_tasks = strides[0] * size if len(strides) == 2 else 0
         return self.data.data_ptr(), between_tasks, strides[-1] * size
+
+    def as_cupy(self) -> Array:
+        """CuPy's view of the data, with bfloat16 as its bits."""
+        import cupy
+        import torch
+
+        tensor = self.data.detach()
+        return cupy.from_dlpack(tensor.view(torch.int16) if self.dtype == BFLOAT16 else tensor)
 
     def transpose(self, axes: tuple[int, ...]) -> Self:
         return self._like(self.data.permute(axes))

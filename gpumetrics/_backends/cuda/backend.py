@@ -1,8 +1,9 @@
 """The backend protocol on a CUDA device."""
 
 import math
+from collections.abc import Callable
 from contextlib import AbstractContextManager
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import cupy
 import numpy as np
@@ -16,15 +17,20 @@ from gpumetrics._backends.cuda.intake import CupyIntake
 from gpumetrics._backends.cuda.mailbox import Mailbox
 from gpumetrics._backends.cuda.places import Stream, place, upload
 from gpumetrics._backends.cuda.ranking import FUSED_AREAS, Ranking
+from gpumetrics._backends.cuda.stacking import stack_curves
 from gpumetrics._backends.histogram import curve_from_table
 from gpumetrics._backends.protocol import Bins, Column, Rows, table_shape
 from gpumetrics._metrics import areas
-from gpumetrics._metrics.arrays import Array, on_host, to_host
+from gpumetrics._metrics.arrays import Array, Result, on_host, to_host
 from gpumetrics._metrics.curve import Curve
-from gpumetrics._metrics.thresholds import Thresholds
+from gpumetrics._metrics.stack import CurveStack
+from gpumetrics._metrics.thresholds import Paired, Thresholds
 
 
 class CupyBackend:
+    long_rows = 1 << 20
+    most_cells = 1 << 26
+
     def __init__(self, home: str, device: int) -> None:
         self.device = device
         self._place = place(home, device)
@@ -56,6 +62,16 @@ class CupyBackend:
             return self.curve(rows, audit)._area(area)
         return self._place.run(lambda *read: Ranking(self._place, *read).area(area), rows, audit)
 
+    def map_stacks(
+        self, function: Callable[[CurveStack], Result], rows: Rows, audit: Audit, threaded: bool
+    ) -> list[Result]:
+        return [
+            self._place.run(lambda *read: function(stack_curves(self._place, *read)), rows, audit)
+        ]
+
+    def array(self, column: Column) -> Array:
+        return self._place.run(lambda _, rows: rows.scores.as_cupy(), Rows(None, column))
+
     def intake(self) -> CupyIntake:
         return CupyIntake(self._place)
 
@@ -73,7 +89,8 @@ class CupyBackend:
     def _count(self, stream: Stream, rows: Rows, bins: Bins, audit: Audit) -> Array:
         """The table, as a view of the mailbox."""
         shape = table_shape(rows.scores.shape[:-1], bins)
-        counter, size = self._counter(bins, rows.scores.dtype), AUDIT_WORDS + math.prod(shape)
+        make = partial(Counter, self._place) if isinstance(bins, Paired) else self._counter
+        counter, size = make(bins, rows.scores.dtype), AUDIT_WORDS + math.prod(shape)
         mailbox = Mailbox(stream, size)
         counter.count(stream, rows, mailbox.address(), mailbox.address(AUDIT_WORDS))
         words = mailbox.read(size)
@@ -89,15 +106,15 @@ class CupyBackend:
     def _binarize(self, stream: Stream, rows: Rows, thresholds: Thresholds, audit: Audit) -> Array:
         """One row of decisions for each threshold."""
         dtype, (size,) = rows.scores.dtype, rows.scores.shape
-        cuts = keys.cut_keys(thresholds.cuts(dtype), dtype)
+        cuts, reachable = thresholds.cuts_as_given(dtype)
         kernel = launch.kernel(self._place, "rewrite.cu", f"binarize<{launch.format_name(dtype)}>")
         column, mailbox = launch.column_argument(rows.scores), Mailbox(stream, AUDIT_WORDS)
         decisions = cupy.empty((len(thresholds.values), size), bool)
-        for index, rank in enumerate(thresholds.ranks):
-            reachable = int(rank < len(cuts))
-            cut = launch.key_argument(cuts[rank] if reachable else 0)
-            arguments = column, size, cut, reachable, mailbox.address(), decisions[index]
-            kernel.over_tiles(stream, (size,), *arguments)
+        for key, is_reachable, own in zip(
+            keys.cut_keys(cuts, dtype), reachable, decisions, strict=True
+        ):
+            cut = launch.key_argument(key), int(is_reachable)
+            kernel.over_tiles(stream, (size,), column, size, *cut, mailbox.address(), own)
         found = decode_audit(mailbox.read(AUDIT_WORDS))
         audit.missing_scores += found.missing_scores // max(len(decisions), 1)
         return decisions

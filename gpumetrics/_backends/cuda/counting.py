@@ -10,6 +10,7 @@ from gpumetrics._backends.cuda import launch
 from gpumetrics._backends.cuda.places import Place, Stream, upload
 from gpumetrics._backends.protocol import Bins, Rows, table_shape
 from gpumetrics._metrics.arrays import Array
+from gpumetrics._metrics.thresholds import Paired
 
 # As in bins.cuh.
 _BUCKETS = 2048
@@ -30,10 +31,18 @@ class Counter:
             self._template = f"count_in_bins<{{}}, ByValue<{score}>>"
             self._arguments = launch.words_argument(0), cells
             return
+        if isinstance(bins, Paired):
+            cuts, reachable = bins.thresholds.cuts_as_given(dtype)
+            pairs = np.stack(
+                [keys.cut_keys(cuts, dtype), reachable], 1, dtype=np.uint64, casting="unsafe"
+            )
+            self._template = "count_at_threshold<{}>"
+            self._arguments = 0, upload(pairs)
+            return
         cuts = np.zeros(1, np.uint8) if bins is None else keys.cut_keys(bins.cuts(dtype), dtype)
         if len(cuts) == 1 and cells == 4:
             self._template = "count_at_threshold<{}>"
-            self._arguments = (launch.key_argument(cuts[0]),)
+            self._arguments = launch.key_argument(cuts[0]), None
             return
         ascending = cuts[::-1].astype(keys.UNSIGNED[max(dtype.itemsize, 4)])
         lowest, shift, starts = _buckets(ascending)

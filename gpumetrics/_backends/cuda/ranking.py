@@ -9,23 +9,22 @@ from gpumetrics._backends.cuda import launch
 from gpumetrics._backends.cuda.audit import AUDIT_WORDS, decode_audit
 from gpumetrics._backends.cuda.mailbox import Mailbox
 from gpumetrics._backends.cuda.places import Place, Stream
+from gpumetrics._backends.cuda.sorting import argsort, sort
 from gpumetrics._backends.protocol import Rows
 from gpumetrics._metrics import areas
 from gpumetrics._metrics.arrays import Array
 from gpumetrics._metrics.curve import Curve
 
 # As in scan.cu and sorted.cuh.
-_SCAN_THREADS = 512
-_SHORTEST_TILE = 8 * _SCAN_THREADS
-_SPARE_WORDS = 32
+SCAN_THREADS = 512
+_SHORTEST_TILE = 8 * SCAN_THREADS
+SPARE_WORDS = 32
 _SHARE_WORDS = 5
 
 FUSED_AREAS: dict[areas.Area, str] = {areas.ROC: "FoldRoc", areas.PRECISION: "FoldPrecision"}
 
 # The mailbox holds the audit, a count of rows for each side, a fold's output, and then the shares.
 _SIDES, _FOLD, _SHARES = AUDIT_WORDS + 1, AUDIT_WORDS + 3, AUDIT_WORDS + 7
-
-_SORT_CHECKS_MEMORY = tuple(map(int, cupy.__version__.split(".")[:2])) >= (14, 2)
 
 
 class Ranking:
@@ -35,7 +34,7 @@ class Ranking:
         self._place = place
         self._stream = stream
         self._dtype = rows.scores.dtype
-        self._mailbox = Mailbox(stream, _SHARES + _SCAN_THREADS * _SHARE_WORDS)
+        self._mailbox = Mailbox(stream, _SHARES + SCAN_THREADS * _SHARE_WORDS)
         self._mass: np.dtype
         if rows.weights is None:
             self._mass, self._mass_name = np.dtype(np.int64), "u64"
@@ -45,7 +44,7 @@ class Ranking:
             self._sort_weighted(rows, audit)
 
         tiles = -(-self._length // _SHORTEST_TILE)
-        self._blocks = max(1, min(tiles, 2 * place.processors, _SCAN_THREADS))
+        self._blocks = max(1, min(tiles, 2 * place.processors, SCAN_THREADS))
         self._scan(f"summarize<{self._sorted_name}>")
 
     def area(self, area: areas.Area) -> float:
@@ -67,13 +66,13 @@ class Ranking:
 
     def _sort_labelled(self, rows: Rows, audit: Audit) -> None:
         length = rows.scores.shape[0]
-        packed = cupy.empty(length + _SPARE_WORDS, keys.UNSIGNED[self._dtype.itemsize])
+        packed = cupy.empty(length + SPARE_WORDS, keys.UNSIGNED[self._dtype.itemsize])
         front, back = self._read(rows, audit, "pack.cu", "pack_rows<{}>", packed)
         self._length = front + back
         if self._length < length:
             keys.close_gap(packed[:length], front, back)
         for start, stop in ((0, front), (front, self._length)):
-            _sort(packed, start, stop)
+            sort(packed, start, stop)
 
         self._buffers: tuple[Array, ...] = (packed,)
         self._sorted_name = f"LabelledRows<u{8 * self._dtype.itemsize}>"
@@ -85,18 +84,17 @@ class Ranking:
         has_payload = self._dtype.itemsize == 4 and length < 1 << 32
         inline = has_payload and rows.weights.dtype == np.float32
         payload = "FLOAT32_MASS" if inline else "ROW_NUMBER" if has_payload else "NO_PAYLOAD"
-        words = cupy.empty(length + _SPARE_WORDS, np.uint64)
+        words = cupy.empty(length + SPARE_WORDS, np.uint64)
         masses = None if inline else cupy.empty(len(words), np.float64)
-        template = f"weigh_rows<{{}}, {payload}>"
+        template = f"key_rows<{{}}, {payload}>"
         self._length, _ = self._read(rows, audit, "rewrite.cu", template, words, masses)
         if has_payload:
-            _sort(words, 0, length)
+            sort(words, 0, length)
         if masses is not None:
             if has_payload:
                 order = (words[: self._length] & 0xFFFFFFFF).view(np.int64)
             else:
-                _reserve(3 * words.nbytes)
-                order = words[:length].argsort()
+                order = argsort(words[:length])
                 if self._length < length:  # a real key may equal a dropped row's
                     order = order.take(masses.take(order).nonzero()[0])
                 words = words.take(order)
@@ -121,18 +119,6 @@ class Ranking:
         self._scan(f"walk<{self._sorted_name}, {visitor}>", output)
 
     def _scan(self, name: str, *arguments: object) -> None:
-        kernel = launch.kernel(self._place, "scan.cu", name, _SCAN_THREADS)
+        kernel = launch.kernel(self._place, "scan.cu", name, SCAN_THREADS)
         shares = self._mailbox.address(_SHARES)
         kernel.launch(self._stream, (self._blocks,), self._sorted, shares, *arguments)
-
-
-def _sort(words: Array, start: int, stop: int) -> None:
-    if stop - start > 1:
-        _reserve((stop - start) * words.dtype.itemsize)
-        words[start:stop].sort()
-
-
-def _reserve(size: int) -> None:
-    """Raise now if a sort's workspace will not fit: before 14.2, CuPy sorts on without one."""
-    if not _SORT_CHECKS_MEMORY:
-        cupy.empty(size + size // 4 + (1 << 20), np.uint8)

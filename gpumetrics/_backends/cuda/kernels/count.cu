@@ -6,19 +6,26 @@
 template <class R> using Total = Either<R::WEIGHTED, double, u64>;
 template <class R> using Partial = Either<R::WEIGHTED, double, u32>;
 
-// One threshold: the four cells stay in registers.
+// A threshold as the highest key that it flags. One above an integer format flags none.
+struct Cut {
+  u64 key, reachable;
+};
+
+// One threshold, or with `per_task` one for each task: the four cells stay in registers.
 template <class R>
 __global__ void __launch_bounds__(THREADS, R::RESIDENT)
-    count_at_threshold(Rows rows, u64 cut, u64* audit, Total<R>* table) {
+    count_at_threshold(Rows rows, u64 shared_cut, const Cut* per_task, u64* audit, Total<R>* table) {
   __shared__ Partial<R> block_cells[4];
   if (threadIdx.x < 4) block_cells[threadIdx.x] = 0;
   __syncthreads();
 
   R reader(rows);
+  const Cut cut = per_task ? per_task[blockIdx.x] : Cut{shared_cut, true};
   Partial<R> cells[4] = {};
   for_each_tile(rows.length, [&](i64 first) {
     const auto tile = reader.read(first);
-    const Mask flagged = tile.flagged(cut), negative = tile.kept & ~tile.positive;
+    const Mask flagged = cut.reachable ? tile.flagged(cut.key) : 0;
+    const Mask negative = tile.kept & ~tile.positive;
     const Mask members[4] = {negative & ~flagged, tile.positive & ~flagged, negative & flagged,
                              tile.positive & flagged};
 #pragma unroll

@@ -45,38 +45,46 @@ __global__ void __launch_bounds__(THREADS, R::RESIDENT)
   reader.report(audit);
 }
 
-// Readies weighted rows for sorting. A row's mass is its weight, negated if the row is negative.
-// A 32-bit key leaves room below it for a payload, so that the sort need move nothing else.
-enum Payload { NO_PAYLOAD, ROW_NUMBER, FLOAT32_MASS };
+// Readies weighted rows, or many tasks' rows, for sorting. A row's mass is its weight, negated if
+// the row is negative. A 32-bit key leaves room for more, so that the sort need move nothing else.
+enum Payload { NO_PAYLOAD, ROW_NUMBER, FLOAT32_MASS, TASK_AND_LABEL };
 
-// A dropped row gets mass 0 and the highest word. The buffers end on a whole run.
+// A dropped row gets mass 0 and its task's highest word, as do the rows that pad each task to a
+// multiple of 8.
 template <class R, Payload PAYLOAD>
 __global__ void __launch_bounds__(THREADS, R::RESIDENT)
-    weigh_rows(Rows rows, u64* audit, u64* kept_rows, u64* words, double* masses) {
+    key_rows(Rows rows, u64* audit, u64* kept_rows, u64* words, double* masses) {
+  const i64 pitch = (rows.length + 7) / 8 * 8;
+  const u64 task = u64(blockIdx.x) << 34;
+  const u64 dropped = PAYLOAD == TASK_AND_LABEL ? task | u64(1) << 33 : ~u64(0);
   R reader(rows);
   u64 kept = 0;
   for_each_tile(rows.length, [&](i64 first) {
     const auto tile = reader.read(first);
+    const auto word_of = [&](int j) -> u64 {
+      const u64 key = tile.key(j), positive = tile.positive >> j & 1;
+      if constexpr (PAYLOAD == ROW_NUMBER) return key << 32 | (first + place_in_tile(j));
+      if constexpr (PAYLOAD == FLOAT32_MASS) return key << 32 | (1 - positive) << 31 | tile.weights[j];
+      return PAYLOAD == TASK_AND_LABEL ? task | key << 1 | positive : key;
+    };
     kept += __popc(tile.kept);
 #pragma unroll
-    for (int j = 0; j < PER_THREAD; j += RUN) {
-      const i64 row = first + place_in_tile(j);
-      if (row >= rows.length) continue;
+    for (int run = 0; run < PER_THREAD; run += RUN) {
+      const i64 row = first + place_in_tile(run), slot = blockIdx.x * pitch + row;
+      if (row >= pitch) continue;
       Vector<u64, RUN> word;
       Vector<double, RUN> mass;
 #pragma unroll
-      for (int k = 0; k < RUN; k++) {
-        const bool is_kept = tile.kept >> (j + k) & 1, negative = !(tile.positive >> (j + k) & 1);
-        const u64 key = tile.key(j + k);
-        const u64 payload =
-            PAYLOAD == ROW_NUMBER ? row + k : tile.weights[j + k] | u32(negative) << 31;
-        word.values[k] = !is_kept ? ~u64(0) : PAYLOAD == NO_PAYLOAD ? key : key << 32 | payload;
-        mass.values[k] = !is_kept ? 0 : negative ? -tile.weight(j + k) : tile.weight(j + k);
+      for (int j = run; j < run + RUN; j++) {
+        const double weight = tile.kept >> j & 1 ? tile.weight(j) : 0;
+        word.values[j - run] = tile.kept >> j & 1 ? word_of(j) : dropped;
+        mass.values[j - run] = tile.positive >> j & 1 ? weight : -weight;
       }
-      *(Vector<u64, RUN>*)(words + row) = word;
-      if constexpr (PAYLOAD != FLOAT32_MASS) *(Vector<double, RUN>*)(masses + row) = mass;
+      *(Vector<u64, RUN>*)(words + slot) = word;
+      if constexpr (PAYLOAD == NO_PAYLOAD || PAYLOAD == ROW_NUMBER)
+        *(Vector<double, RUN>*)(masses + slot) = mass;
     }
   });
-  add_across_warp(kept_rows, kept);
+  add_across_warp(kept_rows + blockIdx.x, kept);
   reader.report(audit);
 }

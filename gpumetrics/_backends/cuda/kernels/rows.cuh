@@ -141,7 +141,7 @@ template <class Score_, class Label, class Weight, bool HARD> struct Reader {
     Mask kept, positive, predicted;  // the last two lie within the first
 
     __device__ Key key(int j) const { return Score::key(scores[j]); }
-    __device__ double weight(int j) const { return Weight::value(weights[j]); }
+    __device__ double weight(int j) const { return WEIGHTED ? Weight::value(weights[j]) : 1; }
     __device__ Mask flagged(Key cut) const {
       return HARD ? predicted : kept & mask_of([&](int j) { return key(j) <= cut; });
     }

@@ -52,14 +52,13 @@ __device__ Scanned<Stretch<double, Count>> scan_block(Stretch<double, Count> own
   return {before[threadIdx.x], total};
 }
 
-// Calls visit(run, tiles before it, threads before it) on each run of the block's share.
+// Calls visit(run, tiles before it, threads before it) on each run of one of the rows' shares.
 template <class Sorted, class Visit>
-__device__ Share<Sorted> scan_share(const Sorted& sorted, Visit visit) {
+__device__ Share<Sorted> scan_share(const Sorted& sorted, int share, int shares, Visit visit) {
   constexpr i64 TILE = SCAN_THREADS * Sorted::RUN;
-  const i64 tiles = (sorted.length + TILE - 1) / TILE;
-  const i64 stop = tiles * (blockIdx.x + 1) / gridDim.x;
+  const i64 tiles = (sorted.length + TILE - 1) / TILE, stop = tiles * (share + 1) / shares;
   Share<Sorted> earlier_tiles = {};
-  for (i64 tile = tiles * blockIdx.x / gridDim.x; tile < stop; tile++) {
+  for (i64 tile = tiles * share / shares; tile < stop; tile++) {
     const auto run = sorted.load(tile * TILE + threadIdx.x * Sorted::RUN);
     const auto threads = scan_block(run.stretch());
     visit(run, earlier_tiles, threads.before);
@@ -68,23 +67,11 @@ __device__ Share<Sorted> scan_share(const Sorted& sorted, Visit visit) {
   return earlier_tiles;
 }
 
-template <class Sorted>
-__global__ void __launch_bounds__(SCAN_THREADS, 2) summarize(Sorted sorted, Share<Sorted>* shares) {
-  const Share<Sorted> share = scan_share(sorted, [](const auto&, const auto&, const auto&) {});
-  if (threadIdx.x == 0) shares[blockIdx.x] = share;
-}
-
+// Hands each point of a share to the visitor.
 template <class Sorted, class Visitor>
-__global__ void __launch_bounds__(SCAN_THREADS, 2)
-    walk(Sorted sorted, const Share<Sorted>* shares, typename Visitor::Output output) {
-  __shared__ Share<Sorted> own_start;
-  const auto scanned = scan_block(threadIdx.x < gridDim.x ? shares[threadIdx.x] : Share<Sorted>{});
-  if (threadIdx.x == blockIdx.x) own_start = scanned.before;
-  __syncthreads();
-  const Share<Sorted> earlier_shares = own_start;
-
-  Visitor visitor{output, scanned.total.total};
-  scan_share(sorted, [&](const auto& run, const auto& earlier_tiles, const auto& earlier_threads) {
+__device__ Share<Sorted> walk_share(const Sorted& sorted, int share, int shares,
+                                    Share<Sorted> earlier_shares, Visitor& visitor) {
+  const auto visit = [&](const auto& run, const auto& earlier_tiles, const auto& earlier_threads) {
     // Sums nest exactly as the totals did, so rounding never makes two of them disagree.
     const Share<Sorted> start = earlier_shares + (earlier_tiles + earlier_threads);
     auto previous = start.at_last_point;
@@ -97,7 +84,26 @@ __global__ void __launch_bounds__(SCAN_THREADS, 2)
       visitor.visit(index++, run.key(j), previous, point);
       previous = point;
     }
-  });
+  };
+  return scan_share(sorted, share, shares, visit);
+}
+
+template <class Sorted>
+__global__ void __launch_bounds__(SCAN_THREADS, 2) summarize(Sorted sorted, Share<Sorted>* shares) {
+  const auto ignore = [](const auto&, const auto&, const auto&) {};
+  const Share<Sorted> share = scan_share(sorted, blockIdx.x, gridDim.x, ignore);
+  if (threadIdx.x == 0) shares[blockIdx.x] = share;
+}
+
+template <class Sorted, class Visitor>
+__global__ void __launch_bounds__(SCAN_THREADS, 2)
+    walk(Sorted sorted, const Share<Sorted>* shares, typename Visitor::Output output) {
+  __shared__ Share<Sorted> earlier_shares;
+  const auto scanned = scan_block(threadIdx.x < gridDim.x ? shares[threadIdx.x] : Share<Sorted>{});
+  if (threadIdx.x == blockIdx.x) earlier_shares = scanned.before;
+  __syncthreads();
+  Visitor visitor{output, scanned.total.total};
+  walk_share(sorted, blockIdx.x, gridDim.x, earlier_shares, visitor);
   visitor.finish();
 }
 
@@ -118,6 +124,20 @@ template <class Mass, class Score> struct WriteCurve {
     if (blockIdx.x == 0 && threadIdx.x == 0) output.tp[0] = output.fp[0] = 0;
   }
 };
+
+// Many tasks, each with `pitch` rows and one block. A curve repeats its last point to fill its row.
+template <class Sorted, class Score>
+__global__ void __launch_bounds__(SCAN_THREADS, 2)
+    stack_curves(Sorted all, i64 pitch, const i64* kept,
+                 typename WriteCurve<typename Sorted::Mass, Score>::Output output) {
+  const i64 task = blockIdx.x, origin = task * (pitch + 1);
+  WriteCurve<typename Sorted::Mass, Score> writer = {
+      {output.thresholds + task * pitch, output.tp + origin, output.fp + origin}};
+  const auto whole = walk_share(all.task(task * pitch, pitch, kept[task]), 0, 1, {}, writer);
+  for (i64 index = whole.points + threadIdx.x; index < pitch; index += SCAN_THREADS)
+    writer.visit(index, ~u64(0), {}, whole.total);
+  if (threadIdx.x == 0) output.tp[origin] = output.fp[origin] = 0;
+}
 
 // The two folds below are those of areas.py, and give the same integers. Each adds its sums to
 // output[0] and output[1], and leaves the numbers of positives and negatives after them.

@@ -37,6 +37,11 @@ template <class Key> struct LabelledRows {
   const Key* packed;
   i64 front_size, length;
 
+  // One task's rows, of which the kept come first.
+  __device__ LabelledRows task(i64 first, i64, i64 kept) const {
+    return {packed + first, kept, kept};
+  }
+
   struct Run {
     Vector<Key, RUN> words;
     u32 positive = 0, points = 0;
@@ -81,6 +86,11 @@ template <int PAYLOAD_BITS> struct WeightedRows {
   const u64* words;
   const double* masses;
   i64 length;
+
+  // One task's rows. The dropped ones have no mass, so they only repeat a point.
+  __device__ WeightedRows task(i64 first, i64 rows, i64) const {
+    return {words + first, masses + first, rows};
+  }
 
   struct Run {
     const u64* words;

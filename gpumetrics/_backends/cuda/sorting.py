@@ -1,0 +1,25 @@
+"""CuPy's radix sorts of 1-D unsigned keys."""
+
+import cupy
+import numpy as np
+
+from gpumetrics._metrics.arrays import Array
+
+_SORT_CHECKS_MEMORY = tuple(map(int, cupy.__version__.split(".")[:2])) >= (14, 2)
+
+
+def sort(words: Array, start: int, stop: int) -> None:
+    if stop - start > 1:
+        _reserve((stop - start) * words.dtype.itemsize)
+        words[start:stop].sort()
+
+
+def argsort(words: Array) -> Array:
+    _reserve(4 * 8 * len(words))
+    return words.argsort(kind="stable")
+
+
+def _reserve(size: int) -> None:
+    """Raise now if a sort's workspace will not fit: before 14.2, CuPy sorts on without one."""
+    if not _SORT_CHECKS_MEMORY:
+        cupy.empty(size + size // 4 + (1 << 20), np.uint8)

@@ -1,0 +1,96 @@
+"""Rows by group, laid out as matrices so that a backend can treat each group as a task."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from gpumetrics._backends import keys
+from gpumetrics._backends.protocol import Backend, Column
+from gpumetrics._inputs.arrays import NUMERIC, adopt
+from gpumetrics._inputs.columns import is_text
+from gpumetrics._inputs.shapes import Layout
+from gpumetrics._metrics.arrays import Array, on_host, to_host
+
+
+class Groups:
+    """The distinct keys, ascending, and which rows have each. Row numbers live on `home`."""
+
+    def __init__(self, groups: Any, rows: int, home: Backend) -> None:
+        column, missing = adopt(groups, "groups")
+        column = Layout((rows,), None).align(column, "groups")
+        column, names = _as_codes(column)
+        self._home = home
+        with home.scope():
+            codes = home.array(column)
+            absent = int((codes != codes).sum()) if codes.dtype.kind == "f" else 0
+            absent += 0 if missing is None else int(np.count_nonzero(missing))
+            absent += 0 if names is None else int((names != names)[column].sum())
+            if absent:
+                raise ValueError(
+                    f"groups has {absent:,} missing. Give every row a key, if only one for "
+                    "'unknown'."
+                )
+            self._order, ordered = _sorted(codes)
+            changes = to_host(np.flatnonzero(ordered[1:] != ordered[:-1])) + 1
+            self._starts = np.concatenate(([0], changes))[:rows]
+            self.keys = to_host(ordered[self._starts]) if names is None else names
+        self._sizes = np.diff(self._starts, append=rows)
+
+    def matrices(self, most_cells: int) -> Iterator[tuple[Array, Array, Array | None]]:
+        """Some groups' numbers, a matrix of their rows, and which cells are not just padding.
+
+        Groups within a factor of two in size go together, so at most half is padding.
+        """
+        size_classes = np.frexp(self._sizes)[1]
+        for size_class in np.unique(size_classes):
+            alike = np.flatnonzero(size_classes == size_class)
+            step = max(most_cells >> int(size_class), 1)
+            for start in range(0, len(alike), step):
+                members = alike[start : start + step]
+                yield members, *self._matrix(self._starts[members], self._sizes[members])
+
+    def _matrix(self, starts: Array, sizes: Array) -> tuple[Array, Array | None]:
+        padded = sizes.min() < sizes.max()
+        with self._home.scope():
+            starts, sizes, steps = map(self._home.bring, (starts, sizes, np.arange(sizes.max())))
+            positions = np.minimum(steps, sizes[:, None] - 1)
+            positions += starts[:, None]
+            return self._order.take(positions), steps < sizes[:, None] if padded else None
+
+
+def _as_codes(column: Column) -> tuple[Column, Array | None]:
+    """Numbers that sort as the keys do, and the distinct keys if they are something else."""
+    if column.dtype == keys.BFLOAT16 or column.dtype == np.float16:
+        return keys.widen(to_host(column)), None
+    if column.dtype in NUMERIC:
+        return column, None
+    if not is_text(column):
+        names, codes = np.unique(column, return_inverse=True)  # dates, say
+        return codes, names
+    # Hashing is many times faster than sorting strings.
+    items = column.tolist()
+    try:
+        distinct = sorted(set(items), key=lambda item: (item != 0, item))
+    except TypeError as error:
+        raise TypeError(
+            f"groups must hold keys of one kind, which can be sorted: {error}."
+        ) from None
+    number = {item: code for code, item in enumerate(distinct)}
+    codes = np.fromiter(map(number.__getitem__, items), np.int64, len(items))
+    return codes, np.array(distinct, column.dtype)
+
+
+def _sorted(codes: Array) -> tuple[Array, Array]:
+    """The order that sorts the codes, and the codes in it."""
+    if on_host(codes) and codes.dtype.kind in "iu" and 0 < len(codes) < 1 << 32:
+        lowest = codes.min()
+        if int(codes.max()) - int(lowest) < 1 << 32:
+            # With the row's number below its code, a plain sort does, several times sooner.
+            words = np.subtract(codes, lowest, dtype=np.uint64, casting="unsafe") << 32
+            words |= np.arange(len(codes), dtype=np.uint64)
+            words.sort()
+            ordered = (words >> 32).astype(codes.dtype) + lowest
+            return (words & 0xFFFFFFFF).view(np.int64), ordered
+    order = codes.argsort()
+    return order, codes.take(order)

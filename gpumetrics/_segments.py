@@ -1,0 +1,169 @@
+"""One result for each model and group. Each such segment of the rows is one task for a backend."""
+
+import math
+import os
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gpumetrics._backends import keys
+from gpumetrics._backends.audit import Audit
+from gpumetrics._backends.cpu.backend import NUMPY
+from gpumetrics._backends.protocol import Backend, Bins, Column, Rows, table_shape
+from gpumetrics._inputs.arrays import adopt
+from gpumetrics._inputs.groups import Groups
+from gpumetrics._inputs.rows import Batch
+from gpumetrics._metrics.areas import Area
+from gpumetrics._metrics.arrays import Array, to_host
+from gpumetrics._metrics.counts import Counts
+from gpumetrics._metrics.stack import CurveStack, threshold_dtype
+from gpumetrics._metrics.thresholds import HARD, Paired, Thresholds
+from gpumetrics._metrics.tuning import Goal, OperatingPoint
+
+
+class Segments:
+    """A batch with an axis, groups or both. It is read in slices, so it need not fit in memory."""
+
+    def __init__(self, batch: Batch, groups: Any) -> None:
+        self._batch = batch
+        self._backend = batch.backend
+        scores = batch.rows.scores
+        # Groups are gathered where the scores are, even if another backend then takes them.
+        self._home: Backend = NUMPY if type(scores) is np.ndarray else batch.backend
+        self._groups = None if groups is None else Groups(groups, scores.shape[-1], self._home)
+        self._keys = None if self._groups is None else self._groups.keys
+        self._group_count = 1 if self._keys is None else len(self._keys)
+        self._shape = batch.tasks + (() if self._keys is None else (self._group_count,))
+        self._mass = np.int64 if batch.rows.weights is None else np.float64
+
+    def counts(self, thresholds: Thresholds | None) -> Counts:
+        return (thresholds or HARD).counts(self._tables(lambda _: thresholds, thresholds))
+
+    def counts_at(self, point: OperatingPoint) -> Counts:
+        """Each segment at its own threshold. One that has none counts nothing."""
+        thresholds = point._paired_with(self._batch.tasks, self._keys).reshape(-1)
+        absent = thresholds != thresholds
+        thresholds = np.where(absent, math.inf, thresholds)
+        tables = self._tables(lambda segments: Paired(Thresholds(thresholds[segments])), None)
+        tables[absent.reshape(self._shape)] = 0
+        return HARD.counts(tables)
+
+    def area(self, area: Area) -> Array:
+        def of_one(rows: Rows, audit: Audit) -> tuple[float]:
+            return (self._backend.area(rows, area, audit),)
+
+        return self._rank(of_one, partial(CurveStack.area, area=area), [np.float64])[0]
+
+    def best(self, goal: Goal) -> OperatingPoint:
+        def of_one(rows: Rows, audit: Audit) -> tuple[Any, ...]:
+            point = self._backend.curve(rows, audit)._best(goal)
+            return (
+                point.threshold,
+                point.value,
+                *(point.counts._cells if point.feasible else [0] * 4),
+            )
+
+        dtypes = [threshold_dtype(self._batch.rows.scores.dtype), np.float64, *[self._mass] * 4]
+        of_stack = partial(CurveStack.best, goal=goal)
+        thresholds, values, *cells = self._rank(of_one, of_stack, dtypes, not goal.calls_user_code)
+        floats = thresholds.astype(np.float64)
+        if ((floats.astype(thresholds.dtype) == thresholds) | np.isnan(floats)).all():
+            thresholds = floats
+        counts = Counts._of_arrays(*cells)
+        return OperatingPoint(thresholds, values, counts, ~np.isnan(values), self._keys)
+
+    def _tables(self, bins_of: Callable[[Array], Bins], like: Bins) -> Array:
+        shape = table_shape((), like)
+        # The table, its two cumulative sums and the four cells.
+        self._refuse_if_too_large(values_each=5 * math.prod(shape))
+        tables = np.zeros((math.prod(self._shape), *shape), self._mass)
+        for segments, rows, audit in self._audited_slices():
+            tables[segments] = self._backend.count(rows, bins_of(segments), audit)
+        return tables.reshape(*self._shape, *shape)
+
+    def _rank(
+        self,
+        of_one: Callable[[Rows, Audit], tuple[Any, ...]],
+        of_stack: Callable[[CurveStack], tuple[Array, ...]],
+        dtypes: list[Any],
+        threaded: bool = True,
+    ) -> list[Array]:
+        self._refuse_if_too_large(values_each=len(dtypes))
+        results = [np.zeros(math.prod(self._shape), dtype) for dtype in dtypes]
+        for segments, rows, audit in self._audited_slices():
+            if 0 < rows.scores.shape[1] < self._backend.long_rows:
+                stacks = self._backend.map_stacks(of_stack, rows, audit, threaded)
+                columns = [np.concatenate(parts) for parts in zip(*stacks, strict=True)]
+            else:
+                each = (of_one(rows.task(task), audit) for task in range(len(segments)))
+                columns = [np.array(parts, object) for parts in zip(*each, strict=True)]
+            for result, column in zip(results, columns, strict=True):
+                result[segments] = column
+        return [result.reshape(self._shape) for result in results]
+
+    def _refuse_if_too_large(self, values_each: int) -> None:
+        size = 8 * values_each * math.prod(self._shape)
+        has_sysconf = hasattr(os, "sysconf")
+        memory = (
+            os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if has_sysconf else 1 << 40
+        )
+        if size > memory:
+            raise MemoryError(
+                f"The results for shape {self._shape} would take {size / 1e9:,.1f} GB, and this "
+                f"machine has {memory / 1e9:,.1f} GB. Pass fewer models, groups or thresholds."
+            )
+
+    def _audited_slices(self) -> Iterator[tuple[Array, Rows, Audit]]:
+        """Each slice's segments and rows, and an audit to fill. Raises at the end if need be."""
+        batch = self._batch
+        for segments, rows in self._slices():
+            audit = Audit()
+            yield segments, rows, audit
+            batch.audit.add(audit)
+            if audit.missing_scores and not batch.omits_missing:
+                tasks = segments[_lacks_a_score(rows)] // self._group_count
+                batch.tasks_missing_scores.update(tasks.tolist())
+        batch.check()
+
+    def _slices(self) -> Iterator[tuple[Array, Rows]]:
+        rows, most_cells = self._batch.rows, self._backend.most_cells
+        length, tasks = rows.scores.shape[-1], np.arange(math.prod(self._batch.tasks))
+        step = max(most_cells // max(2 * length, 1), 1)  # padding may double the cells
+        owns = [slice(start, start + step) for start in range(0, len(tasks), step)]
+        if self._groups is None:
+            yield from ((tasks[own], rows.task(own)) for own in owns)
+            return
+        for members, positions, real in self._groups.matrices(most_cells):
+            for own in owns:
+                segments = (tasks[own, None] * self._group_count + members).reshape(-1)
+                yield segments, self._gathered(rows.task(own), len(tasks[own]), positions, real)
+
+    def _gathered(self, rows: Rows, tasks: int, positions: Array, real: Array | None) -> Rows:
+        def for_each_task(matrix: Array) -> Array:
+            return np.broadcast_to(matrix, (tasks, *positions.shape)).reshape(
+                -1, positions.shape[1]
+            )
+
+        def gather(column: Column) -> Column:
+            matrix = for_each_task(self._home.array(column).take(positions, axis=-1))
+            return adopt(matrix, "")[0].view(column.dtype)
+
+        with self._home.scope():
+            rows = rows.map(gather)
+            if real is not None:
+                real = for_each_task(real)
+                kept = real if rows.where is None else real & self._home.array(rows.where)
+                rows.where = adopt(kept, "")[0]
+        return rows
+
+
+def _lacks_a_score(rows: Rows) -> Array:
+    rows = rows.map(to_host)
+    missing = keys.is_missing(rows.scores)
+    if rows.where is not None:
+        missing &= rows.where
+    if rows.weights is not None:
+        missing &= keys.widen(rows.weights) != 0
+    return missing.any(axis=1)
