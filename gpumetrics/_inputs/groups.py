@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 
 from gpumetrics._backends import keys
+from gpumetrics._backends.cpu.sorting import sort_in_threads
 from gpumetrics._backends.protocol import Backend, Column
 from gpumetrics._inputs.arrays import NUMERIC, adopt
 from gpumetrics._inputs.columns import is_text
 from gpumetrics._inputs.shapes import Layout
 from gpumetrics._metrics.arrays import Array, on_host, to_host
+from gpumetrics._threads import threads_for
 
 
 class Groups:
@@ -34,7 +36,7 @@ class Groups:
             self._order, ordered = _sorted(codes)
             changes = to_host(np.flatnonzero(ordered[1:] != ordered[:-1])) + 1
             self._starts = np.concatenate(([0], changes))[:rows]
-            self.keys = to_host(ordered[self._starts]) if names is None else names
+            self.keys = to_host(codes[self._order[self._starts]]) if names is None else names
         self._sizes = np.diff(self._starts, append=rows)
 
     def matrices(self, most_cells: int) -> Iterator[tuple[Array, Array, Array | None]]:
@@ -71,7 +73,7 @@ def _as_codes(column: Column) -> tuple[Column, Array | None]:
     # Hashing is many times faster than sorting strings.
     items = column.tolist()
     try:
-        distinct = sorted(set(items), key=lambda item: (item != 0, item))
+        distinct = sorted(set(items))
     except TypeError as error:
         raise TypeError(
             f"groups must hold keys of one kind, which can be sorted: {error}."
@@ -82,15 +84,19 @@ def _as_codes(column: Column) -> tuple[Column, Array | None]:
 
 
 def _sorted(codes: Array) -> tuple[Array, Array]:
-    """The order that sorts the codes, and the codes in it."""
+    """The order that sorts the codes, and something that changes in it just where they do."""
     if on_host(codes) and codes.dtype.kind in "iu" and 0 < len(codes) < 1 << 32:
-        lowest = codes.min()
-        if int(codes.max()) - int(lowest) < 1 << 32:
+        lowest = int(codes.min())
+        if int(codes.max()) - lowest < 1 << 32:
             # With the row's number below its code, a plain sort does, several times sooner.
-            words = np.subtract(codes, lowest, dtype=np.uint64, casting="unsafe") << 32
-            words |= np.arange(len(codes), dtype=np.uint64)
-            words.sort()
-            ordered = (words >> 32).astype(codes.dtype) + lowest
-            return (words & 0xFFFFFFFF).view(np.int64), ordered
+            words = codes.astype(np.uint64)
+            words -= lowest % (1 << 64)
+            words <<= 32
+            order = np.arange(len(codes), dtype=np.uint64)
+            words |= order
+            sort_in_threads([words], threads_for(len(words)))
+            np.bitwise_and(words, 0xFFFFFFFF, out=order)
+            words >>= 32
+            return order.view(np.int64), words
     order = codes.argsort()
     return order, codes.take(order)

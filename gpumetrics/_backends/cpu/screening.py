@@ -19,7 +19,7 @@ Block: TypeAlias = tuple[Array, Array, Array | None]
 TaskBlock: TypeAlias = tuple[Array, Array, Array | None, Array | None]
 """The same as matrices of whole tasks, with all their rows, and which of those are good."""
 
-CELLS_PER_BLOCK = 1 << 16
+CELLS_PER_BLOCK = 1 << 17
 
 # np.count_nonzero without its Python wrapper, which takes as long again on a thousand rows.
 count_true = np._core.multiarray.count_nonzero  # type: ignore[attr-defined]

@@ -43,11 +43,11 @@ def sorted_sides(
     screen_in_threads(rows, audit, block_size(len(packed)), fill)
     keys.close_gap(packed, *sizes)
     sides = packed[: sizes[FRONT]], packed[sizes[FRONT] : sum(sizes)]
-    _sort(list(sides), threads.threads_for(sum(sizes)))
+    sort_in_threads(list(sides), threads.threads_for(sum(sizes)))
     return sides
 
 
-def _sort(pieces: list[Array], thread_count: int) -> None:
+def sort_in_threads(pieces: list[Array], thread_count: int) -> None:
     """Sort each piece in place. Partitioning cuts them into one share for each thread first."""
     shares = [(pieces, thread_count)]
     while len(shares) < thread_count:

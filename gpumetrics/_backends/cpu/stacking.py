@@ -9,6 +9,8 @@ from gpumetrics._metrics.arrays import Array
 from gpumetrics._metrics.stack import CurveStack
 from gpumetrics._metrics.tuning import pick
 
+_DROPPED = 1 << 33  # sorts after every 32-bit key, and is not positive
+
 
 def stack_curves(block: TaskBlock) -> CurveStack:
     positive, given, weights, kept = block
@@ -26,15 +28,14 @@ def _from_words(words: Array, positive: Array, kept: Array | None, dtype: np.dty
     """Unweighted rows whose keys leave room for the label."""
     words <<= 1
     words |= positive
-    seen = np.arange(words.shape[1] + 1)
     if kept is not None:
-        np.copyto(words, 1 << 33, where=~kept)  # past every key, and not positive
-        seen = np.minimum(seen, np.count_nonzero(kept, axis=1, keepdims=True))
+        np.copyto(words, _DROPPED, where=~kept)
     words.sort()
     tp = _from_origin(words & 1, np.int64)
-    fp = seen - tp
+    kept = None if kept is None else words < _DROPPED
+    fp = (np.arange(tp.shape[1]) if kept is None else _from_origin(kept, np.int64)) - tp
     words >>= 1
-    _skip_ties(words, tp, fp)
+    _skip_ties(words, tp, fp, kept)
     return CurveStack(tp, fp, lambda at: keys.decode(pick(words, at)[:, 0], dtype))
 
 
@@ -60,10 +61,12 @@ def _from_origin(masses: Array, dtype: type) -> Array:
         return sums.cumsum(axis=1, out=sums)
 
 
-def _skip_ties(ordered: Array, tp: Array, fp: Array) -> None:
+def _skip_ties(ordered: Array, tp: Array, fp: Array, among: Array | None = None) -> None:
     """Make each point inside a tie repeat the one before the tie."""
     inside = np.zeros(tp.shape, bool)
     np.equal(ordered[:, 1:], ordered[:, :-1], out=inside[:, 1:-1])
+    if among is not None:
+        inside[:, 1:] &= among
     tied = inside.reshape(-1).nonzero()[0]
     if len(tied):
         before = tied - 1
