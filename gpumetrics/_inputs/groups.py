@@ -20,19 +20,15 @@ class Groups:
 
     def __init__(self, groups: Any, rows: int, home: Backend) -> None:
         column, missing = adopt(groups, "groups")
+        if missing is not None:
+            _refuse_missing(missing)
         column = Layout((rows,), None).align(column, "groups")
         column, names = _as_codes(column)
         self._home = home
         with home.scope():
             codes = home.array(column)
-            absent = int((codes != codes).sum()) if codes.dtype.kind == "f" else 0
-            absent += 0 if missing is None else int(np.count_nonzero(missing))
-            absent += 0 if names is None else int((names != names)[column].sum())
-            if absent:
-                raise ValueError(
-                    f"groups has {absent:,} missing. Give every row a key, if only one for "
-                    "'unknown'."
-                )
+            if codes.dtype.kind == "f":
+                _refuse_missing(codes != codes)
             self._order, ordered = _sorted(codes)
             changes = to_host(np.flatnonzero(ordered[1:] != ordered[:-1])) + 1
             self._starts = np.concatenate(([0], changes))[:rows]
@@ -61,6 +57,11 @@ class Groups:
             return self._order.take(positions), steps < sizes[:, None] if padded else None
 
 
+def _refuse_missing(missing: Array) -> None:
+    if count := int(missing.sum()):
+        raise ValueError(f"groups has {count:,} missing. Give those rows a key, such as 'unknown'.")
+
+
 def _as_codes(column: Column) -> tuple[Column, Array | None]:
     """Numbers that sort as the keys do, and the distinct keys if they are something else."""
     if column.dtype == keys.BFLOAT16 or column.dtype == np.float16:
@@ -68,6 +69,7 @@ def _as_codes(column: Column) -> tuple[Column, Array | None]:
     if column.dtype in NUMERIC:
         return column, None
     if not is_text(column):
+        _refuse_missing(column != column)
         names, codes = np.unique(column, return_inverse=True)  # dates, say
         return codes, names
     # Hashing is many times faster than sorting strings.
