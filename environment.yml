@@ -6,6 +6,8 @@ channels:
 dependencies:
   - python>=3.11
   - numpy>=2
+  - scipy>=1.13
+  - tqdm
   # CuPy without its maths libraries, which gpumetrics does not use.
   - cupy-core>=14
   - cuda-nvrtc

@@ -62,6 +62,8 @@ def measure(case, device, scale, budget):
 
     def differs(name):
         tolerance = 1e-6 if name in REFERENCES else 1e-3
+        if "bootstrap" in case.job:  # these differ by chance, by a share of their width
+            tolerance = np.ptp(answers[OURS]) / 3
         return not np.allclose(answers[name], answers[OURS], rtol=tolerance, atol=0)
 
     peers = {name: took for name, took in seconds.items() if name not in (OURS, BASELINE)}

@@ -1,11 +1,14 @@
-"""Many models, and many groups. The answer is the mean AUROC."""
+"""Many models or groups, whose answer is the mean AUROC, and bootstraps, whose is the interval."""
 
 import numpy as np
+import torch
 
 import gpumetrics as gm
 from benchmarks.contenders import OURS, Lazy, job, scors, torcheval, torchmetrics
 
 polars = Lazy("polars")
+rapidstats = Lazy("rapidstats")
+RESAMPLES = 1000
 
 
 def polars_rank_sum(y, s, groups):
@@ -37,5 +40,44 @@ job(
     {
         OURS: lambda y, s, groups: np.nanmean(gm.roc_auc(y, s, groups=groups)),
         "Polars": polars_rank_sum,
+    },
+)
+
+
+def rapidstats_bootstrap(method, metric, y, s):
+    bootstrap = rapidstats.Bootstrap(RESAMPLES, method="percentile", sampling_method=method, seed=0)
+    if metric == "roc_auc":
+        return bootstrap.roc_auc(y, s)[::2]
+    return bootstrap.confusion_matrix(y, s >= 0.5).mcc[::2]
+
+
+def looped_bootstrap(area, y, s):
+    picks = (torch.randint(len(y), y.shape, device=y.device) for _ in range(RESAMPLES))
+    return np.quantile(
+        torch.stack([area(s[rows], y[rows]) for rows in picks]).cpu(), [0.025, 0.975]
+    )
+
+
+def our_bootstrap(metric, y, s):
+    threshold = None if metric == "roc_auc" else 0.5
+    options = {"threshold": threshold, "method": "bootstrap", "n_resamples": RESAMPLES, "rng": 0}
+    estimate = gm.interval(y, s, metric, **options)
+    return estimate.low, estimate.high
+
+
+for metric in ("roc_auc", "mcc"):
+    job(f"bootstrap {metric}", {OURS: lambda y, s, _, m=metric: our_bootstrap(m, y, s)})
+    for method in ("poisson", "multinomial"):
+        run = {
+            f"rapidstats {method}": lambda y, s, _, a=(method, metric): rapidstats_bootstrap(
+                *a, y, s
+            )
+        }
+        job(f"bootstrap {metric}", run, form="polars")
+job(
+    "looped bootstrap",
+    {
+        OURS: lambda y, s, _: our_bootstrap("roc_auc", y, s),
+        "torcheval": lambda y, s, _: looped_bootstrap(torcheval.binary_auroc, y, s),
     },
 )

@@ -13,19 +13,29 @@ from gpumetrics._meters.curve import CurveMeter
 from gpumetrics._metrics.counts import Counts
 from gpumetrics._metrics.curve import Curve
 from gpumetrics._metrics.tuning import OperatingPoint
+from gpumetrics._uncertainty.compare import compare
+from gpumetrics._uncertainty.interval import interval
+from gpumetrics._uncertainty.results import Comparison, Estimate, Selection
+from gpumetrics._uncertainty.select import select
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Comparison",
     "ConfusionMeter",
     "Counts",
     "Curve",
     "CurveMeter",
+    "Estimate",
     "OperatingPoint",
+    "Selection",
     "average_precision",
     "best_threshold",
     "binarize",
+    "compare",
     "confusion",
     "curve",
+    "interval",
     "roc_auc",
+    "select",
 ]

@@ -37,6 +37,15 @@ def test_lightning_hook():
     assert_evaluated_once(run("examples/lightning_hook.py"), ranks=2)
 
 
+def test_sweep():
+    output = run("examples/sweep.py")
+    apparent, low, high = map(
+        float, re.search(r"apparent +(\S+)\n.* (\S+) to (\S+),", output).groups()
+    )
+    on_new_rows = float(re.search(r"new rows:\nspecificity (\S+)", output)[1])
+    assert low < on_new_rows < min(high, apparent)
+
+
 def test_jax_loop():
     pytest.importorskip("jax")
     assert_evaluated_once(run("examples/jax_loop.py"), ranks=1)

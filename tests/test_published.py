@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import gpumetrics as gm
 
@@ -31,6 +32,24 @@ FROM_CURVE = {
 ONE_SHOT = {"auroc": gm.roc_auc, "average_precision": gm.average_precision}
 
 
+def from_delong(metric, y, a, b, options):
+    def variance(estimate):
+        return ((estimate.high - estimate.low) / 2 / stats.norm.ppf(0.975)) ** 2
+
+    alone = gm.interval(y, a, method="delong", **options)
+    if b is None:
+        return {"var": variance(alone), "ci95_low": alone.low, "ci95_high": alone.high}[metric[7:]]
+    paired = gm.compare(y, {"b": b, "a": a}, **options)["a"]
+    both = variance(alone) + variance(gm.interval(y, b, method="delong", **options))
+    return {
+        "delong_cov": (both - variance(paired)) / 2,
+        "paired_z": paired.difference / variance(paired) ** 0.5,
+        "paired_p": paired.p_value,
+        "paired_ci95_low": paired.low,
+        "paired_ci95_high": paired.high,
+    }[metric]
+
+
 def entries():
     if not FOLDER.exists():
         return [pytest.param(None, None, marks=pytest.mark.skip(reason="no published data"))]
@@ -38,7 +57,6 @@ def entries():
         pytest.param(dataset["file"], entry, id=f"{name}-{entry['metric']}")
         for name, dataset in json.loads((FOLDER / "expected.json").read_text())["datasets"].items()
         for entry in dataset["values"]
-        if "threshold" in entry or entry["metric"] in FROM_CURVE
     ]
 
 
@@ -55,6 +73,8 @@ def test_published_value(on, file, entry):
     if "threshold" in entry:
         counts = gm.confusion(y, s, entry["threshold"], **options)
         values = [counts.fbeta(0.5) if metric == "f0.5" else getattr(counts, metric)]
+    elif metric not in FROM_CURVE:
+        values = [from_delong(metric, y, s, column(entry.get("score_b")), options)]
     else:
         values = [FROM_CURVE[metric](gm.curve(y, s, **options), entry)]
         values += [ONE_SHOT[metric](y, s, **options)] if metric in ONE_SHOT else []

@@ -29,9 +29,13 @@ def is_narrow(dtype: np.dtype) -> bool:
     return dtype.itemsize <= 2
 
 
-def is_missing(scores: Array) -> Array:
+def is_missing(scores: Array, dtype: np.dtype | None = None) -> Array:
+    """Which floats are NaN. CuPy holds bfloat16 as bits, which `dtype` then has to say."""
     if scores.dtype.itemsize == 2:
-        return scores.view(np.uint16) & 0x7FFF > _INFINITY_BITS[scores.dtype]
+        return (
+            scores.view(np.uint16) & 0x7FFF
+            > _INFINITY_BITS[scores.dtype if dtype is None else dtype]
+        )
     return np.isnan(scores)
 
 
@@ -45,9 +49,9 @@ def widen(values: Array) -> Array:
     return np.left_shift(values.view(np.uint16), 16, dtype=np.uint32).view(np.float32)
 
 
-def encode(scores: Array) -> Array:
-    """The keys of scores that are not NaN, as a new array."""
-    size, kind = scores.dtype.itemsize, scores.dtype.kind
+def encode(scores: Array, dtype: np.dtype | None = None) -> Array:
+    """The keys of scores that are not NaN, as a new array. `dtype` is as in `is_missing`."""
+    size, kind = scores.dtype.itemsize, (scores.dtype if dtype is None else dtype).kind
     bits = scores.view(UNSIGNED[size])
     if kind == "u":
         return ~bits
@@ -55,7 +59,7 @@ def encode(scores: Array) -> Array:
     if kind == "i":
         return keys
     signed = scores.view(SIGNED[size])
-    if signed.min(initial=0) < 0:
+    if signed.size and signed.min() < 0:
         # A negative float's key is its bits less one, which gives both zeros the same key.
         negative = (signed >> (8 * size - 1)).view(bits.dtype)
         keys ^= negative >> 1

@@ -6,7 +6,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gpumetrics._backends.cuda.arrays import CupyArray, JaxArray, TorchArray, torch_to_numpy
+from gpumetrics._backends.cuda.arrays import (
+    CudaArray,
+    CupyArray,
+    JaxArray,
+    TorchArray,
+    torch_to_numpy,
+)
 from gpumetrics._backends.keys import BFLOAT16
 from gpumetrics._backends.protocol import Column
 from gpumetrics._metrics.arrays import Array
@@ -38,6 +44,8 @@ def _adopter(kind: type) -> Callable[[Any], Adopted]:
         found = sys.modules.get(module)
         return found is not None and issubclass(kind, tuple(getattr(found, n) for n in names))
 
+    if issubclass(kind, CudaArray):
+        return lambda column: (column, None)
     if is_a("torch", "Tensor"):
         return _torch_adopter(sys.modules["torch"])
     if is_a("cupy", "ndarray"):

@@ -43,10 +43,18 @@ def missing_without_policy(count: int) -> ValueError:
 
 def name_models(numbers: set[int], shape: tuple[int, ...]) -> str:
     """Where the missing scores are, from flat positions among the models."""
-    indices = [np.unravel_index(number, shape) for number in sorted(numbers)[:_MOST_NAMED]]
-    names = [str(int(index[0]) if len(shape) == 1 else tuple(map(int, index))) for index in indices]
-    more = f" and {len(numbers) - _MOST_NAMED:,} more" if len(numbers) > _MOST_NAMED else ""
-    return f", in model{'s' * (len(numbers) > 1)} {', '.join(names)}{more}"
+    indices = (np.unravel_index(number, shape) for number in sorted(numbers))
+    return _in_models([int(i[0]) if len(shape) == 1 else tuple(map(int, i)) for i in indices])
+
+
+def missing_scores_of(models: list[Any], count: int) -> ValueError:
+    return ValueError(_missing("y_score", count, _in_models(models)))
+
+
+def _in_models(models: list[Any]) -> str:
+    names = ", ".join(map(repr, models[:_MOST_NAMED]))
+    more = f" and {len(models) - _MOST_NAMED:,} more" if len(models) > _MOST_NAMED else ""
+    return f", in model{'s' * (len(models) > 1)} {names}{more}" if models else ""
 
 
 def _missing(argument: str, count: int, culprits: str = "") -> str:

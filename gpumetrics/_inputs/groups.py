@@ -18,22 +18,28 @@ from gpumetrics._threads import threads_for
 class Groups:
     """The distinct keys, ascending, and which rows have each. Row numbers live on `home`."""
 
-    def __init__(self, groups: Any, rows: int, home: Backend) -> None:
-        column, missing = adopt(groups, "groups")
+    def __init__(self, groups: Any, rows: int, home: Backend, argument: str = "groups") -> None:
+        column, missing = adopt(groups, argument)
         if missing is not None:
-            _refuse_missing(missing)
-        column = Layout((rows,), None).align(column, "groups")
-        column, names = _as_codes(column)
+            _refuse_missing(missing, argument)
+        column = Layout((rows,), None).align(column, argument)
+        column, names = _as_codes(column, argument)
         self._home = home
         with home.scope():
             codes = home.array(column)
             if codes.dtype.kind == "f":
-                _refuse_missing(codes != codes)
+                _refuse_missing(codes != codes, argument)
             self._order, ordered = _sorted(codes)
             changes = to_host(np.flatnonzero(ordered[1:] != ordered[:-1])) + 1
             self._starts = np.concatenate(([0], changes))[:rows]
             self.keys = to_host(codes[self._order[self._starts]]) if names is None else names
         self._sizes = np.diff(self._starts, append=rows)
+
+    def numbers(self) -> Array:
+        """Each row's group, for groups on the host."""
+        numbers = np.empty(len(self._order), np.int64)
+        numbers[self._order] = np.arange(len(self._sizes)).repeat(self._sizes)
+        return numbers
 
     def matrices(self, most_cells: int) -> Iterator[tuple[Array, Array, Array | None]]:
         """Some groups' numbers, a matrix of their rows, and which cells are not just padding.
@@ -57,19 +63,21 @@ class Groups:
             return self._order.take(positions), steps < sizes[:, None] if padded else None
 
 
-def _refuse_missing(missing: Array) -> None:
+def _refuse_missing(missing: Array, argument: str) -> None:
     if count := int(missing.sum()):
-        raise ValueError(f"groups has {count:,} missing. Give those rows a key, such as 'unknown'.")
+        raise ValueError(
+            f"{argument} has {count:,} missing. Give those rows a key, such as 'unknown'."
+        )
 
 
-def _as_codes(column: Column) -> tuple[Column, Array | None]:
+def _as_codes(column: Column, argument: str) -> tuple[Column, Array | None]:
     """Numbers that sort as the keys do, and the distinct keys if they are something else."""
     if column.dtype == keys.BFLOAT16 or column.dtype == np.float16:
         return keys.widen(to_host(column)), None
     if column.dtype in NUMERIC:
         return column, None
     if not is_text(column):
-        _refuse_missing(column != column)
+        _refuse_missing(column != column, argument)
         names, codes = np.unique(column, return_inverse=True)  # dates, say
         return codes, names
     # Hashing is many times faster than sorting strings.
@@ -78,7 +86,7 @@ def _as_codes(column: Column) -> tuple[Column, Array | None]:
         distinct = sorted(set(items))
     except TypeError as error:
         raise TypeError(
-            f"groups must hold keys of one kind, which can be sorted: {error}."
+            f"{argument} must hold keys of one kind, which can be sorted: {error}."
         ) from None
     number = {item: code for code, item in enumerate(distinct)}
     codes = np.fromiter(map(number.__getitem__, items), np.int64, len(items))

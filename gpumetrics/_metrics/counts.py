@@ -9,7 +9,7 @@ from typing import Self
 
 from gpumetrics._metrics.arrays import Value
 from gpumetrics._metrics.cells import NAMES, Cells
-from gpumetrics._metrics.metric import HIGHER, LOWER, distinct_metrics, metric, sqrt
+from gpumetrics._metrics.metric import HIGHER, LOWER, distinct_metrics, metric, proportion, sqrt
 from gpumetrics._metrics.tables import format_counts
 
 
@@ -54,41 +54,41 @@ class Counts(Cells):
     def _determinant(self) -> Value:
         return self._tp * self._tn - self._fp * self._fn
 
-    @metric(HIGHER)
-    def sensitivity(self) -> Value:
+    @proportion(HIGHER)
+    def sensitivity(self) -> tuple[Value, Value]:
         """The share of positives that are flagged."""
-        return self.tp / self.positives
+        return self.tp, self.positives
 
     recall = tpr = sensitivity
 
-    @metric(HIGHER)
-    def specificity(self) -> Value:
+    @proportion(HIGHER)
+    def specificity(self) -> tuple[Value, Value]:
         """The share of negatives that are not flagged."""
-        return self.tn / self.negatives
+        return self.tn, self.negatives
 
     tnr = specificity
 
-    @metric(LOWER)
-    def fpr(self) -> Value:
+    @proportion(LOWER)
+    def fpr(self) -> tuple[Value, Value]:
         """The share of negatives that are flagged."""
-        return self.fp / self.negatives
+        return self.fp, self.negatives
 
-    @metric(LOWER)
-    def fnr(self) -> Value:
+    @proportion(LOWER)
+    def fnr(self) -> tuple[Value, Value]:
         """The share of positives that are not flagged."""
-        return self.fn / self.positives
+        return self.fn, self.positives
 
-    @metric(HIGHER)
-    def ppv(self) -> Value:
+    @proportion(HIGHER)
+    def ppv(self) -> tuple[Value, Value]:
         """The share of flagged rows that are positive."""
-        return self.tp / self.predicted_positives
+        return self.tp, self.predicted_positives
 
     precision = ppv
 
-    @metric(HIGHER)
-    def npv(self) -> Value:
+    @proportion(HIGHER)
+    def npv(self) -> tuple[Value, Value]:
         """The share of unflagged rows that are negative."""
-        return self.tn / self.predicted_negatives
+        return self.tn, self.predicted_negatives
 
     @metric(HIGHER)
     def mcc(self) -> Value:
@@ -98,10 +98,10 @@ class Counts(Cells):
         spread += spread == 0
         return self._determinant / sqrt(self.positives * self.negatives * spread)
 
-    @metric(HIGHER)
-    def accuracy(self) -> Value:
+    @proportion(HIGHER)
+    def accuracy(self) -> tuple[Value, Value]:
         """The share of decisions that are right."""
-        return (self.tp + self.tn) / self.total
+        return self.tp + self.tn, self.total
 
     @metric(HIGHER)
     def balanced_accuracy(self) -> Value:
@@ -132,20 +132,20 @@ class Counts(Cells):
         )
         return 2 * self._determinant / chance_errors
 
-    @metric(HIGHER)
-    def jaccard(self) -> Value:
+    @proportion(HIGHER)
+    def jaccard(self) -> tuple[Value, Value]:
         """The share of rows that are both positive and flagged, among those that are either."""
-        return self.tp / (self.positives + self.fp)
+        return self.tp, self.positives + self.fp
 
-    @metric(LOWER)
-    def fdr(self) -> Value:
+    @proportion(LOWER)
+    def fdr(self) -> tuple[Value, Value]:
         """The share of flagged rows that are negative."""
-        return self.fp / self.predicted_positives
+        return self.fp, self.predicted_positives
 
-    @metric(LOWER)
-    def false_omission_rate(self) -> Value:
+    @proportion(LOWER)
+    def false_omission_rate(self) -> tuple[Value, Value]:
         """The share of unflagged rows that are positive."""
-        return self.fn / self.predicted_negatives
+        return self.fn, self.predicted_negatives
 
     @metric(HIGHER)
     def lr_positive(self) -> Value:
@@ -167,15 +167,15 @@ class Counts(Cells):
         """The geometric mean of PPV and sensitivity."""
         return self.tp / sqrt(self.predicted_positives * self.positives)
 
-    @metric(HIGHER)
-    def prevalence(self) -> Value:
+    @proportion(HIGHER)
+    def prevalence(self) -> tuple[Value, Value]:
         """The share of rows that are positive."""
-        return self.positives / self.total
+        return self.positives, self.total
 
-    @metric(LOWER)
-    def predicted_positive_rate(self) -> Value:
+    @proportion(LOWER)
+    def predicted_positive_rate(self) -> tuple[Value, Value]:
         """The share of rows that are flagged."""
-        return self.predicted_positives / self.total
+        return self.predicted_positives, self.total
 
     @metric(HIGHER)
     def lift(self) -> Value:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from operator import truediv
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,15 @@ class Metric:
         return self if counts is None else counts._evaluate(self.formula)
 
 
+class Proportion(Metric):
+    """A metric that is a share of some rows, and so has a binomial interval."""
+
+    def __init__(self, part_and_whole: Callable[[Any], tuple[Value, Value]], better: int) -> None:
+        super().__init__(part_and_whole, better)
+        self.part_and_whole = part_and_whole
+        self.formula = lambda counts: truediv(*part_and_whole(counts))
+
+
 METRICS: dict[str, Metric] = {}
 """Every metric, under each of its names, in the order of definition."""
 
@@ -34,6 +44,11 @@ METRICS: dict[str, Metric] = {}
 def metric(better: int) -> Callable[[Callable[[Any], Value]], Metric]:
     """Turn a method into a `Metric`. It sees float cells, and may divide by zero."""
     return lambda formula: Metric(formula, better)
+
+
+def proportion(better: int) -> Callable[[Callable[[Any], tuple[Value, Value]]], Metric]:
+    """Like `metric`, for a method that returns a count and the count that it is a share of."""
+    return lambda part_and_whole: Proportion(part_and_whole, better)
 
 
 def distinct_metrics() -> list[Metric]:

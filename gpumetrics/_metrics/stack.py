@@ -60,3 +60,11 @@ class CurveStack:
 def threshold_dtype(scores: np.dtype) -> type:
     """A type that holds any of the scores exactly, and also inf and NaN."""
     return object if scores.kind in "iu" and scores.itemsize == 8 else np.float64
+
+
+def running_sums(masses: Array, dtype: type) -> Array:
+    """Along each row, from 0."""
+    sums: Array = np.empty_like(masses, dtype, "C", shape=(len(masses), masses.shape[1] + 1))
+    sums[:, 0], sums[:, 1:] = 0, masses
+    with np.errstate(over="ignore"):
+        return sums.cumsum(axis=1, out=sums)

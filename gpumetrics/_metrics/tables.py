@@ -22,10 +22,10 @@ def _one(counts: Cells) -> str:
     matrix = [["", "predicted +", "predicted -"], ["actual +", tp, fn], ["actual -", fp, tn]]
     metrics = [[m.name, f"{getattr(counts, m.name):.4f}"] for m in distinct_metrics()]
     half = math.ceil(len(metrics) / 2)
-    left, right = _aligned(metrics[:half]), _aligned(metrics[half:])
+    left, right = aligned(metrics[:half]), aligned(metrics[half:])
     right += [""] * (half - len(right))
     ratios = [f"{a}    {b}".rstrip() for a, b in zip(left, right, strict=True)]
-    return "\n".join([*_aligned(matrix), "", *ratios])
+    return "\n".join([*aligned(matrix), "", *ratios])
 
 
 def _many(counts: Cells) -> str:
@@ -40,14 +40,14 @@ def _many(counts: Cells) -> str:
         lines.append([", ".join(map(str, index)), *cells, *ratios])
     if size > 2 * _ROWS_AT_EACH_END:
         lines.insert(1 + _ROWS_AT_EACH_END, ["..."] * len(lines[0]))
-    return "\n".join(_aligned(lines))
+    return "\n".join(aligned(lines))
 
 
 def _cell(value: float) -> str:
     return f"{value:,}" if isinstance(value, int) else f"{value:,.6g}"
 
 
-def _aligned(lines: Sequence[Sequence[str]]) -> list[str]:
+def aligned(lines: Sequence[Sequence[str]]) -> list[str]:
     """Pad the first column on the right and the others on the left."""
     first, *others = (max(map(len, column)) for column in zip(*lines, strict=True))
     return [

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from numbers import Real
+from operator import ge, le
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -89,18 +90,16 @@ class Goal:
     """A metric to make as good as possible, under constraints."""
 
     def __init__(self, metric: MetricLike, at_least: Constraints, at_most: Constraints) -> None:
-        self._metric = _Measure(metric, "metric")
-        self._floors = _bounds(at_least, "at_least")
-        self._ceilings = _bounds(at_most, "at_most")
+        self._metric = Measure(metric, "metric")
+        self.bounds = _bounds(at_least, "at_least", ge) + _bounds(at_most, "at_most", le)
 
     @property
     def calls_user_code(self) -> bool:
-        constrained = (measure for measure, _ in self._floors + self._ceilings)
-        return any(measure.is_custom for measure in (self._metric, *constrained))
+        return self._metric.is_custom or any(bound.measure.is_custom for bound in self.bounds)
 
     def choose(self, merits: Array, tp: Array, fp: Array) -> tuple[int, float] | None:
         """The index and value of the best point, given all of them from the highest threshold."""
-        ties = np.flatnonzero(_ties(merits[None]))
+        ties = np.flatnonzero(ties_for_best(merits[None]))
         if not len(ties):
             return None
         chosen, value = self.choose_in_rows(*(array[ties][None] for array in (merits, tp, fp)))
@@ -108,7 +107,7 @@ class Goal:
 
     def choose_in_rows(self, merits: Array, tp: Array, fp: Array) -> tuple[Array, Array]:
         """The same for each row of a matrix: a column of indices, and values that may be NaN."""
-        ties = _ties(merits)
+        ties = ties_for_best(merits)
         # Lower thresholds only add rows. So the first tie can be dominated only by one with the
         # same false positives and more true ones.
         rivals = ties & (fp == pick(fp, ties.argmax(axis=1)[:, None]))
@@ -125,10 +124,8 @@ class Goal:
     def merits(self, counts: Counts) -> Array:
         """The metric, signed so that higher is better, and NaN where a constraint fails."""
         merits = self._metric(counts) * float(self._metric.better)
-        for measure, floor in self._floors:
-            merits = np.where(measure(counts) >= floor, merits, math.nan)
-        for measure, ceiling in self._ceilings:
-            merits = np.where(measure(counts) <= ceiling, merits, math.nan)
+        for bound in self.bounds:
+            merits = np.where(bound.holds(bound.measure(counts)), merits, math.nan)
         return merits
 
 
@@ -137,30 +134,31 @@ def pick(matrix: Array, column: Array) -> Array:
     return np.take_along_axis(matrix, column, axis=1)
 
 
-def _ties(merits: Array) -> Array:
+def ties_for_best(merits: Array) -> Array:
+    """Which entries of each row are within a few ulps of its highest. NaN never is."""
     best = np.fmax(merits, -math.inf).max(axis=1, keepdims=True)
     return merits >= best * np.where(best > 0, 1 - _TIE, 1 + _TIE)
 
 
-class _Measure:
+class Measure:
     """A named metric or the caller's function, applied to an array of counts."""
 
     def __init__(self, metric: MetricLike, argument: str) -> None:
-        self._metric = metric
+        self.metric = metric
         self._argument = argument
         self.is_custom = callable(metric)
         self.better = HIGHER if self.is_custom else named_metric(metric, argument).better
 
     def __call__(self, counts: Counts) -> Array:
-        if isinstance(self._metric, str):
-            return getattr(counts, self._metric)
+        if isinstance(self.metric, str):
+            return getattr(counts, self.metric)
         advice = (
             f"The function in {self._argument} gets Counts of NumPy arrays and must return one "
             "value for each entry: use np.minimum and np.where, not min and if."
         )
         try:
             with np.errstate(all="ignore"):
-                values = np.asarray(self._metric(counts), dtype=np.float64)
+                values = np.asarray(self.metric(counts), dtype=np.float64)
         except (TypeError, ValueError) as error:
             error.add_note(advice)
             raise
@@ -169,7 +167,19 @@ class _Measure:
         return values
 
 
-def _bounds(constraints: Constraints, argument: str) -> list[tuple[_Measure, float]]:
+@dataclass
+class Bound:
+    measure: Measure
+    limit: float
+    _compare: Callable[[Array, float], Array]
+
+    def holds(self, values: Array) -> Array:
+        return self._compare(values, self.limit)
+
+
+def _bounds(
+    constraints: Constraints, argument: str, compare: Callable[[Array, float], Array]
+) -> list[Bound]:
     if constraints is None:
         return []
     if not isinstance(constraints, Mapping):
@@ -181,4 +191,7 @@ def _bounds(constraints: Constraints, argument: str) -> list[tuple[_Measure, flo
             raise TypeError(f"{argument}[{metric!r}] must be a number, not {bound!r}.")
         if math.isnan(bound):
             raise ValueError(f"{argument}[{metric!r}] is NaN. Pass a number, or leave it out.")
-    return [(_Measure(metric, argument), float(bound)) for metric, bound in constraints.items()]
+    return [
+        Bound(Measure(metric, argument), float(bound), compare)
+        for metric, bound in constraints.items()
+    ]

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-_METHODS = """all any argmax argsort astype copy fill max nonzero reshape sort sum take transpose
-    view""".split()  # noqa: SIM905
+_METHODS = """all any argmax argsort astype copy cumsum fill max min nonzero reshape sort sum
+    take transpose view""".split()  # noqa: SIM905
 _READS = ["item", "tolist", "__bool__", "__float__", "__int__"]
 
 
@@ -56,10 +56,10 @@ class ndarray(NDArrayOperatorsMixin):  # noqa: N801
         return map(_wrapped, self._memory)
 
     def __getitem__(self, index):
-        return _wrapped(self._memory[index._memory if isinstance(index, ndarray) else index])
+        return _wrapped(self._memory[_index(index)])
 
     def __setitem__(self, index, value):
-        self._memory[index] = _unwrapped(value)
+        self._memory[_index(index)] = _unwrapped(value)
 
     def __array__(self, *_, **__):
         raise TypeError("Implicit conversion to a NumPy array is not allowed.")
@@ -97,6 +97,10 @@ def asarray(values):
     array = empty(values.shape, values.dtype)
     array.set(values)
     return array
+
+
+def _index(index):
+    return index._memory if isinstance(index, ndarray) else index
 
 
 def _call(function, args, kwargs):

@@ -6,7 +6,7 @@ from gpumetrics._backends import keys
 from gpumetrics._backends.cpu.ranking import sortable
 from gpumetrics._backends.cpu.screening import TaskBlock
 from gpumetrics._metrics.arrays import Array
-from gpumetrics._metrics.stack import CurveStack
+from gpumetrics._metrics.stack import CurveStack, running_sums
 from gpumetrics._metrics.tuning import pick
 
 _DROPPED = 1 << 33  # sorts after every 32-bit key, and is not positive
@@ -31,9 +31,9 @@ def _from_words(words: Array, positive: Array, kept: Array | None, dtype: np.dty
     if kept is not None:
         np.copyto(words, _DROPPED, where=~kept)
     words.sort()
-    tp = _from_origin(words & 1, np.int64)
+    tp = running_sums(words & 1, np.int64)
     kept = None if kept is None else words < _DROPPED
-    fp = (np.arange(tp.shape[1]) if kept is None else _from_origin(kept, np.int64)) - tp
+    fp = (np.arange(tp.shape[1]) if kept is None else running_sums(kept, np.int64)) - tp
     words >>= 1
     _skip_ties(words, tp, fp, kept)
     return CurveStack(tp, fp, lambda at: keys.decode(pick(words, at)[:, 0], dtype))
@@ -49,16 +49,9 @@ def _from_order(
     order = scores.argsort()[:, ::-1] + np.arange(0, scores.size, scores.shape[1])[:, None]
     scores, positive, masses = (matrix.take(order) for matrix in (scores, positive, masses))
     gains, dtype = masses * positive, np.int64 if weights is None else np.float64
-    tp, fp = _from_origin(gains, dtype), _from_origin(masses - gains, dtype)
+    tp, fp = running_sums(gains, dtype), running_sums(masses - gains, dtype)
     _skip_ties(scores, tp, fp)
     return CurveStack(tp, fp, lambda at: pick(scores, at)[:, 0])
-
-
-def _from_origin(masses: Array, dtype: type) -> Array:
-    sums = np.empty((len(masses), masses.shape[1] + 1), dtype)
-    sums[:, 0], sums[:, 1:] = 0, masses
-    with np.errstate(over="ignore"):
-        return sums.cumsum(axis=1, out=sums)
 
 
 def _skip_ties(ordered: Array, tp: Array, fp: Array, among: Array | None = None) -> None:

@@ -1,0 +1,1 @@
+"""How sure a result is: intervals, comparisons, and what a sweep's winner will really score."""

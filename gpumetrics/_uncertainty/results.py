@@ -1,0 +1,157 @@
+"""What `interval`, `compare` and `select` return."""
+
+from collections.abc import Hashable, Iterator, Mapping
+from dataclasses import asdict, dataclass, fields
+from typing import Any
+
+from gpumetrics._metrics.tables import aligned
+
+_MOST_LINES = 30
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value with its confidence interval, and the name of the method that gave it.
+
+    >>> print(Estimate(0.8, 0.71, 0.87, "wilson", level=0.95))
+    0.8000 (95% interval 0.7100 to 0.8700, wilson)
+    """
+
+    value: float
+    low: float
+    high: float
+    method: str
+    level: float
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def __str__(self) -> str:
+        bounds = f"{self.low:.4f} to {self.high:.4f}"
+        return f"{self.value:.4f} ({100 * self.level:g}% interval {bounds}, {self.method})"
+
+
+@dataclass(frozen=True)
+class Difference:
+    """One model against the baseline. `low` and `high` bound the difference, unadjusted."""
+
+    value: float
+    difference: float
+    low: float
+    high: float
+    p_value: float
+    p_adjusted: float
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison(Mapping[Hashable, Difference]):
+    """Each model's `Difference` from the baseline, by name.
+
+    >>> import gpumetrics as gm
+    >>> result = gm.compare([0, 0, 1, 1], {"a": [1, 3, 2, 4], "b": [1, 2, 3, 4]})
+    >>> result["b"].difference, result.method
+    (0.25, 'delong')
+    """
+
+    metric: str
+    baseline: Hashable
+    method: str
+    level: float
+    _differences: dict[Hashable, Difference]
+
+    def __getitem__(self, model: Hashable) -> Difference:
+        return self._differences[model]
+
+    def __iter__(self) -> Iterator[Hashable]:
+        return iter(self._differences)
+
+    def __len__(self) -> int:
+        return len(self._differences)
+
+    def to_dict(self) -> dict[str, list[Any]]:
+        """One column for the names and one for each field, as data frames take them."""
+        names = (field.name for field in fields(Difference))
+        return {"model": list(self)} | {n: [getattr(d, n) for d in self.values()] for n in names}
+
+    def __repr__(self) -> str:
+        title = f"{self.metric} against {self.baseline!r} ({self.method}, {100 * self.level:g}%)"
+        return "\n".join([title, *_table(self.to_dict())])
+
+
+@dataclass(frozen=True)
+class Constraint:
+    """How a bound fared: on all rows, and on the rows left out of each resample."""
+
+    bound: float
+    apparent: float
+    left_out: float
+    held: float
+    """The share of resamples in which the left-out rows met the bound."""
+
+
+@dataclass(frozen=True, repr=False)
+class Selection:
+    """The best model and threshold, with what they scored and what to expect of them.
+
+    If no model meets the constraints, `model` is None and the numbers are NaN.
+
+    >>> import gpumetrics as gm
+    >>> result = gm.select([0, 0, 1, 1] * 9, {"a": [1, 3, 2, 4] * 9, "b": [1, 2, 3, 4] * 9}, rng=0)
+    >>> result.model, result.apparent
+    ('b', 1.0)
+    """
+
+    metric: str
+    model: Hashable | None
+    threshold: float | None
+    """None for a metric that needs none."""
+    apparent: float
+    """The winner's value on the rows that chose it."""
+    corrected: Estimate
+    """What the choice will score on new rows."""
+    constraints: dict[Any, Constraint]
+    win_rate: dict[Hashable, float]
+    """Each model's share of the resamples. Tied models split one."""
+    values: dict[Hashable, float]
+    """Each model's apparent value."""
+    failed: list[Hashable]
+    """Models left out for their missing scores."""
+
+    def to_dict(self) -> dict[str, list[Any]]:
+        """A row for each model that ran, the most frequent winners first."""
+        models = sorted(self.win_rate, key=lambda model: -self.win_rate[model])
+        return {
+            "model": models,
+            "apparent": [self.values[model] for model in models],
+            "win_rate": [self.win_rate[model] for model in models],
+            "selected": [model == self.model for model in models],
+        }
+
+    def __repr__(self) -> str:
+        at = "" if self.threshold is None else f" at threshold {self.threshold:.6g}"
+        lines = [
+            f"best {self.metric}: {self.model!r}{at}",
+            f"apparent   {self.apparent:.4f}",
+            f"corrected  {self.corrected}",
+        ]
+        for name, bound in self.constraints.items():
+            lines.append(
+                f"{getattr(name, '__name__', name)} bound {bound.bound:g}: {bound.apparent:.4f} "
+                f"here, {bound.left_out:.4f} on rows left out, where it held {bound.held:.0%} of "
+                "the time"
+            )
+        lines += ["", *_table({k: v for k, v in self.to_dict().items() if k != "selected"})]
+        if self.failed:
+            lines += ["", f"failed, with missing scores: {_some(self.failed)}"]
+        return "\n".join(lines)
+
+
+def _table(columns: dict[str, list[Any]]) -> list[str]:
+    rows = list(zip(*columns.values(), strict=True))
+    lines = [[str(name), *(f"{value:.4g}" for value in values)] for name, *values in rows]
+    more = [f"... and {len(rows) - _MOST_LINES:,} more"] * (len(rows) > _MOST_LINES)
+    return aligned([list(columns), *lines[:_MOST_LINES]]) + more
+
+
+def _some(names: list[Hashable]) -> str:
+    return ", ".join(map(repr, names[:_MOST_LINES])) + ", ..." * (len(names) > _MOST_LINES)
