@@ -45,7 +45,10 @@ job(
 
 
 def rapidstats_bootstrap(method, metric, y, s):
-    bootstrap = rapidstats.Bootstrap(RESAMPLES, method="percentile", sampling_method=method, seed=0)
+    # With no chunksize, its Poisson method overflows the stack.
+    bootstrap = rapidstats.Bootstrap(
+        RESAMPLES, method="percentile", sampling_method=method, seed=0, chunksize=100
+    )
     if metric == "roc_auc":
         return bootstrap.roc_auc(y, s)[::2]
     return bootstrap.confusion_matrix(y, s >= 0.5).mcc[::2]

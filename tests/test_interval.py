@@ -77,6 +77,19 @@ def test_bootstrap_against_a_plain_one(on, metric, kind):
     assert bounds(estimate) == pytest.approx(expected, abs=np.ptp(expected) / 8)
 
 
+@pytest.mark.parametrize("metric", ["roc_auc", "average_precision"])
+@pytest.mark.parametrize(("prevalence", "shift"), [(0.5, 5), (0.1, 4), (0.03, 2), (0.97, 1)])
+def test_thinning_a_long_curve_keeps_its_interval(monkeypatch, metric, prevalence, shift):
+    rng = np.random.default_rng(0)
+    labels = rng.random(15_000) < prevalence
+    scores, widths = rng.normal(size=len(labels)) + shift * labels, []
+    for segments in (256, math.inf):
+        monkeypatch.setattr(resampling, "MOST_SEGMENTS", segments)
+        estimate = gm.interval(labels, scores, metric, method="bootstrap", rng=0)
+        widths.append(estimate.high - estimate.low)
+    assert widths[0] == pytest.approx(widths[1], rel=0.12)
+
+
 @pytest.mark.parametrize(
     "options", [{}, {"clusters": np.arange(5000) // 5}], ids=["rows", "clusters"]
 )

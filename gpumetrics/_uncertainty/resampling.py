@@ -13,8 +13,8 @@ from gpumetrics._uncertainty.panel import Panel
 from gpumetrics._uncertainty.question import Question
 from gpumetrics._uncertainty.ranked import corners
 
-# A longer curve is thinned to so many segments before it is resampled. See docs/uncertainty.md.
-MOST_SEGMENTS = 256
+# A longer curve is thinned to about so many segments before it is resampled. See docs/uncertainty.md.
+MOST_SEGMENTS = 512
 PROGRESS_DELAY = 1.0
 _HOST_CELLS, _DEVICE_CELLS = 1 << 17, 1 << 24
 
@@ -35,8 +35,8 @@ def resample_curve(curve: Curve, value: float, question: Question) -> Array:
     with curve._scope():
         points = corners(curve._tp, curve._fp, merge_positives=question.metric == "roc_auc")
         if len(points) > MOST_SEGMENTS + 1:
-            points = points[np.linspace(0, len(points) - 1, MOST_SEGMENTS + 1).astype(int)]
-        sums = np.stack([to_host(sums.take(points)) for sums in (curve._tp, curve._fp)])
+            points = _thinned(curve._tp, curve._fp)
+        sums = np.stack([to_host(sums[points]) for sums in (curve._tp, curve._fp)])
     cells = np.diff(sums, prepend=0)
 
     def draw(count: int, rng: np.random.Generator) -> Array:
@@ -46,6 +46,19 @@ def resample_curve(curve: Curve, value: float, question: Question) -> Array:
     values = np.concatenate(_in_blocks(draw, question, cells.size, _HOST_CELLS // 4, work_each=20))
     # Thinning ties some rows, which shifts the area a little but hardly changes its spread.
     return values + (value - question.of_curves(sums[:1], sums[1:])[0])
+
+
+def _thinned(tp: Array, fp: Array) -> Array:
+    """Points that tie few positives with few negatives, wherever on the curve those lie."""
+    steps = MOST_SEGMENTS // 8
+    turns = corners(tp, fp, merge_positives=True)
+    # Most turns lie where the classes overlap. Runs are longest, and matter most, near the ends.
+    near_an_end = np.geomspace(1, len(turns), 3 * steps) - 1
+    evenly = np.linspace(0, len(turns) - 1, 2 * steps)
+    chosen = np.concatenate([evenly, near_an_end, len(turns) - 1 - near_an_end]).round().astype(int)
+    # Average precision also varies along a run of positives.
+    along = np.linspace(0, len(tp) - 1, steps // 2).astype(int)
+    return np.union1d(to_host(turns[chosen]), along)
 
 
 def resample_rows(
