@@ -42,13 +42,9 @@ class Segments:
         return (thresholds or HARD).counts(self._tables(lambda _: thresholds, thresholds))
 
     def counts_at(self, point: OperatingPoint) -> Counts:
-        """Each segment at its own threshold. One that has none counts nothing."""
+        """Each segment at its own threshold."""
         thresholds = point._paired_with(self._batch.tasks, self._keys).reshape(-1)
-        absent = thresholds != thresholds
-        thresholds = np.where(absent, math.inf, thresholds)
-        tables = self._tables(lambda segments: Paired(Thresholds(thresholds[segments])), None)
-        tables[absent.reshape(self._shape)] = 0
-        return HARD.counts(tables)
+        return HARD.counts(self._tables(lambda segments: Paired(thresholds[segments]), None))
 
     def area(self, area: Area) -> Array:
         def of_one(rows: Rows, audit: Audit) -> tuple[float]:
@@ -80,7 +76,9 @@ class Segments:
         self._refuse_if_too_large(values_each=5 * math.prod(shape))
         tables = np.zeros((math.prod(self._shape), *shape), self._mass)
         for segments, rows, audit in self._audited_slices():
-            tables[segments] = self._backend.count(rows, bins_of(segments), audit)
+            bins = bins_of(segments)
+            found = self._backend.count(rows, bins, audit)
+            tables[segments] = bins.counted(found) if isinstance(bins, Paired) else found
         return tables.reshape(*self._shape, *shape)
 
     def _rank(

@@ -2,6 +2,7 @@
 
 import gc
 import math
+import pickle
 import weakref
 from itertools import pairwise
 
@@ -219,6 +220,18 @@ def test_each_task_along_an_axis(on, dtype, shared_labels, axis):
         expected = gm.curve(labels[i, j], scores[i, j], sample_weight=weights, where=where[i, j])
         assert points(curves[i][j]) == points(expected)
         assert (at_two[i, j], at_one[i, j]) == (expected.at([0, 1]), expected.at(0))
+
+
+def test_each_task_at_its_own_tuned_threshold(on):
+    labels, scores = (column.reshape(30, 3) for column in model(90))
+    labels[:, 1] = True  # so no threshold is feasible for it
+    tuned = gm.best_threshold(labels, scores, axis=0)
+    meter, resumed = gm.ConfusionMeter(tuned, axis=0), gm.ConfusionMeter(tuned, axis=0)
+    meter.update(on(labels[:10]), on(scores[:10]))
+    resumed.load_state_dict(pickle.loads(pickle.dumps(meter)).state_dict())
+    resumed.update(on(labels[10:]), on(scores[10:]))
+    assert resumed.compute() == tuned.counts
+    assert resumed.compute().total.tolist() == [30, 0, 30]
 
 
 @each_meter

@@ -106,6 +106,16 @@ def test_a_tuned_constraint_often_fails_on_new_rows(on):
     assert f"held {bound.held:.0%}" in str(result)
 
 
+def test_a_cost_is_estimated_for_as_many_rows(on):
+    labels, matrix = sweep()
+    by_share, by_count = (
+        gm.select(labels, on(matrix), metric, rng=0, n_resamples=200).corrected
+        for metric in ("accuracy", lambda counts: counts.tp + counts.tn)
+    )
+    expected = [300 * x for x in (by_share.value, by_share.low, by_share.high)]
+    assert [by_count.value, by_count.low, by_count.high] == pytest.approx(expected)
+
+
 def test_an_area_under_constraints_at_a_fixed_threshold():
     labels, scores = model(300)
     models = {"shy": scores - 9, "noisy": scores + np.sin(np.arange(300))}

@@ -1,6 +1,7 @@
 """The meter behind every ratio."""
 
 import math
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -10,8 +11,10 @@ from gpumetrics._backends.protocol import Rows, table_shape
 from gpumetrics._inputs.rows import NanPolicy
 from gpumetrics._meters.ledger import Ledger
 from gpumetrics._meters.meter import Meter
+from gpumetrics._metrics.arrays import Array
 from gpumetrics._metrics.counts import Counts
-from gpumetrics._metrics.thresholds import HARD, ThresholdLike, Thresholds
+from gpumetrics._metrics.thresholds import HARD, Paired, ThresholdLike, Thresholds
+from gpumetrics._metrics.tuning import OperatingPoint
 
 _COUNTS, _WEIGHTS = ("thresholds", False), ("thresholds", True)
 
@@ -20,8 +23,9 @@ class ConfusionMeter(Meter):
     """`confusion`, over batches. The state has a fixed size.
 
     On a GPU an update is one kernel launch on the caller's stream, which a CUDA graph can capture.
-    With `axis`, rows run along that axis of each batch, and the counts have the other axes. Other
-    options are as in `confusion`.
+    With `axis`, rows run along that axis of each batch, and the counts have the other axes; an
+    `OperatingPoint` tuned along an axis then gives each task its own threshold. Other options are
+    as in `confusion`.
 
     >>> meter = ConfusionMeter(0.5)
     >>> meter.update([0, 1], [0.2, 0.9])
@@ -42,25 +46,49 @@ class ConfusionMeter(Meter):
         axis: int | None = None,
     ) -> None:
         super().__init__(pos_label=pos_label, nan_policy=nan_policy, backend=backend, axis=axis)
-        self._thresholds = None if threshold is None else Thresholds(threshold)
         self._hard = threshold is None
+        self._bins: Thresholds | Paired | None = None
+        self._threshold: Any = None  # as plain values, for the settings
+        if axis is not None and (per_task := _per_task(threshold)) is not None:
+            self._bins, self._tasks = Paired(per_task.reshape(-1)), per_task.shape
+            plain = per_task.astype(object)
+            plain[per_task != per_task] = None  # NaN would differ from itself
+            self._threshold = {"per_task": plain.tolist()}
+        elif threshold is not None:
+            self._bins = read = Thresholds(threshold)
+            self._threshold = read.values[0] if read.is_scalar else read.values
 
     def compute(self) -> Counts:
         """The counts of all rows so far. Raises if any held a bad value."""
-        state = self._checked_state()
+        state, bins = self._checked_state(), self._bins
         tasks = state.tasks if state.tasks is not None else () if self._axis is None else (0,)
         flat = (math.prod(tasks),) if tasks else ()
-        table = sum(state.tables.values(), np.zeros(table_shape(flat, self._thresholds), np.int64))
-        return (self._thresholds or HARD).counts(table.reshape(*tasks, *table.shape[-2:]))
+        table = sum(state.tables.values(), np.zeros(table_shape(flat, bins), np.int64))
+        table = bins.counted(table) if isinstance(bins, Paired) else table
+        reader = bins if isinstance(bins, Thresholds) else HARD
+        return reader.counts(table.reshape(*tasks, *table.shape[-2:]))
 
     def _take(self, ledger: Ledger, rows: Rows) -> None:
         if len(ledger.tables) < 2:  # both at once, so that no later update allocates
             for key in (_COUNTS, _WEIGHTS):
-                ledger.table(key, rows, self._thresholds)
+                ledger.table(key, rows, self._bins)
         table = ledger.tables[_COUNTS if rows.weights is None else _WEIGHTS]
-        ledger.intake.count(rows, self._thresholds, table)
+        ledger.intake.count(rows, self._bins, table)
 
     def _settings(self) -> dict[str, Any]:
-        given = self._thresholds
-        threshold = given and (given.values[0] if given.is_scalar else list(given.values))
+        threshold = deepcopy(self._threshold)
         return {"meter": "ConfusionMeter", "threshold": threshold, **super()._settings()}
+
+
+def _per_task(threshold: Any) -> Array | None:
+    """A threshold for each task, from a point tuned along an axis or from saved settings."""
+    if isinstance(threshold, dict) and "per_task" in threshold:
+        saved = np.array(threshold["per_task"], object)
+        return np.frompyfunc(lambda value: math.nan if value is None else value, 1, 1)(saved)
+    if (
+        isinstance(threshold, OperatingPoint)
+        and threshold.counts.shape
+        and threshold.groups is None
+    ):
+        return threshold.threshold
+    return None

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from functools import lru_cache
 from numbers import Integral, Real
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -83,10 +83,16 @@ class Thresholds:
         return Counts._of_arrays(*map(self.in_given_order, cells))
 
 
-class Paired(NamedTuple):
+class Paired:
     """One threshold for each task, where `Thresholds` applies all to every task."""
 
-    thresholds: Thresholds
+    def __init__(self, each: Array) -> None:
+        self.absent = each != each
+        """The tasks for which no threshold was feasible. They count nothing."""
+        self.thresholds = Thresholds(np.where(self.absent, math.inf, each))
+
+    def counted(self, tables: Array) -> Array:
+        return tables * ~self.absent[:, None, None]
 
 
 def read_thresholds(threshold: ThresholdLike) -> Thresholds:
@@ -107,8 +113,8 @@ def _plain(threshold: Any) -> Any:
     if isinstance(threshold, OperatingPoint):
         if threshold.counts.shape:
             raise ValueError(
-                "threshold is an OperatingPoint for many models or groups. Only confusion pairs "
-                "those with rows: give it the axis= and groups= that best_threshold had."
+                "threshold is an OperatingPoint for many models or groups. Pass it to confusion, with "
+                "the axis= and groups= that best_threshold had."
             )
         if not threshold.feasible:
             raise ValueError(

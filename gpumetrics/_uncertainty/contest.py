@@ -9,7 +9,7 @@ import numpy as np
 from gpumetrics._metrics.arrays import Array
 from gpumetrics._metrics.counts import Counts
 from gpumetrics._metrics.thresholds import Thresholds
-from gpumetrics._metrics.tuning import Constraints, Goal, pick, ties_for_best
+from gpumetrics._metrics.tuning import Constraints, Goal, Measure, pick, ties_for_best
 from gpumetrics._uncertainty.panel import Panel
 from gpumetrics._uncertainty.question import Question, counts_at_middle
 
@@ -36,6 +36,7 @@ class Contest:
     ) -> None:
         self._question = question
         self._backend = panel.backend
+        self._total = len(panel.positive) if panel.weights is None else panel.weights.sum()
         # Beside an area, the goal only says whether the constraints hold.
         self.goal = Goal("prevalence" if question.area else question.metric, at_least, at_most)
         self.tunes = cuts is None and not question.area
@@ -68,7 +69,16 @@ class Contest:
         if self._outlines:
             return self._question.of_curves(*self._outlines[model].curves(masses)), counts
         assert counts is not None
-        return self._question.of_counts(counts), counts
+        assert self._question.measure is not None
+        return self.measure(self._question.measure, counts), counts
+
+    def measure(self, measure: Measure, counts: Counts) -> Array:
+        """A caller's function may be a cost rather than a ratio, so it sees full-size counts."""
+        if measure.is_custom:
+            with np.errstate(all="ignore"):
+                scale = self._total / counts.total
+                counts = Counts._of_arrays(*(cell * scale for cell in counts._cells))
+        return measure(counts)
 
     def _entry(self, model: int, masses: Array) -> tuple[Array, Array]:
         if self.tunes:

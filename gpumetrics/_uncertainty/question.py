@@ -33,16 +33,16 @@ class Question:
             metric if isinstance(metric, str) else getattr(metric, "__name__", "metric")
         )
         self.area = _AREAS.get(metric) if isinstance(metric, str) else None
-        self._measure = None if self.area else Measure(metric, "metric")
-        self.better = HIGHER if self._measure is None else self._measure.better
+        self.measure = None if self.area else Measure(metric, "metric")
+        self.better = HIGHER if self.measure is None else self.measure.better
         self.is_custom = callable(metric)
         self.level = float(level)
         self.resamples = int(n_resamples)
         self.rng = np.random.default_rng(rng)
 
     def of_counts(self, counts: Counts) -> Array:
-        assert self._measure is not None
-        return self._measure(counts)
+        assert self.measure is not None
+        return self.measure(counts)
 
     def of_curves(self, tp: Array, fp: Array) -> Array:
         """A host value for each row of a stack, which for a count metric has three points."""

@@ -10,7 +10,7 @@ from gpumetrics._backends.choice import BackendName
 from gpumetrics._inputs.rows import NanPolicy
 from gpumetrics._metrics.arrays import Array
 from gpumetrics._metrics.counts import Counts
-from gpumetrics._metrics.tuning import Constraints, Goal, MetricLike
+from gpumetrics._metrics.tuning import Constraints, MetricLike
 from gpumetrics._uncertainty.bounds import Evidence, estimate, percentiles
 from gpumetrics._uncertainty.contest import Contest
 from gpumetrics._uncertainty.panel import Panel, RowOptions, named_models, thresholds_by_model
@@ -91,7 +91,7 @@ def select(
         threshold=tuned[0] if cuts is None else cuts[name].values[0],
         apparent=apparent,
         corrected=_corrected(apparent, replays, panel, question, counts),
-        constraints={} if counts is None else _constraints(contest.goal, counts, replays),
+        constraints={} if counts is None else _constraints(contest, counts, replays),
         win_rate=dict(zip(panel.names, (wins / max(wins.sum(), 1)).tolist(), strict=True)),
         values=dict(zip(panel.names, entries.values[0].tolist(), strict=True)),
         failed=panel.failed,
@@ -131,10 +131,10 @@ def _corrected(
     return estimate(value, bounds, "bootstrap", Evidence.of(panel), question, one)
 
 
-def _constraints(goal: Goal, counts: Counts, replays: _Replay) -> dict[Any, Constraint]:
+def _constraints(contest: Contest, counts: Counts, replays: _Replay) -> dict[Any, Constraint]:
     left_out, constraints = Counts._of_arrays(*replays.cells.T), {}
-    for bound in goal.bounds:
-        values = bound.measure(left_out)
+    for bound in contest.goal.bounds:
+        values = contest.measure(bound.measure, left_out)
         values = values[values == values]
         mean, held = (
             float(x.mean()) if len(x) else math.nan for x in (values, bound.holds(values))

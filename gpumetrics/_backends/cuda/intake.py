@@ -15,7 +15,7 @@ from gpumetrics._backends.cuda.counting import Counter
 from gpumetrics._backends.cuda.places import Place, Stream, mark
 from gpumetrics._backends.protocol import Bins, Rows, StoredRows
 from gpumetrics._metrics.arrays import Array
-from gpumetrics._metrics.thresholds import Thresholds
+from gpumetrics._metrics.thresholds import Paired, Thresholds
 
 _MIXED_PRECISION = np.dtype(np.float32), np.dtype(np.float16), keys.BFLOAT16
 _current_device = cupy.cuda.runtime.getDevice
@@ -59,7 +59,7 @@ class CupyIntake:
 
     def _counter(self, bins: Bins, dtype: np.dtype) -> Counter:
         # Autocast may change the type between batches, and later updates must not allocate.
-        mixable = isinstance(bins, Thresholds) and dtype in _MIXED_PRECISION
+        mixable = isinstance(bins, Thresholds | Paired) and dtype in _MIXED_PRECISION
         with self._preparing():
             for each in _MIXED_PRECISION if mixable else (dtype,):
                 self._counters[each] = Counter(self._place, bins, each)
