@@ -13,7 +13,7 @@ from gpumetrics._uncertainty.panel import Panel
 from gpumetrics._uncertainty.question import Question
 from gpumetrics._uncertainty.ranked import corners
 
-# A longer curve is thinned to about so many segments before it is resampled. See docs/uncertainty.md.
+# A longer curve is thinned to about so many segments before it is resampled.
 MOST_SEGMENTS = 512
 PROGRESS_DELAY = 1.0
 _HOST_CELLS, _DEVICE_CELLS = 1 << 17, 1 << 24

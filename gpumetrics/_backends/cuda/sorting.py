@@ -16,7 +16,7 @@ def sort(words: Array, start: int, stop: int) -> None:
 
 def argsort(words: Array) -> Array:
     _reserve(4 * 8 * len(words))
-    return words.argsort(kind="stable")
+    return np.argsort(words, kind="stable")
 
 
 def _reserve(size: int) -> None:
