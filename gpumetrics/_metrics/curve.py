@@ -21,7 +21,14 @@ from gpumetrics._metrics.arrays import (
 )
 from gpumetrics._metrics.counts import Counts
 from gpumetrics._metrics.thresholds import ThresholdLike, Thresholds
-from gpumetrics._metrics.tuning import INFEASIBLE, Constraints, Goal, MetricLike, OperatingPoint
+from gpumetrics._metrics.tuning import (
+    INFEASIBLE,
+    Constraints,
+    Goal,
+    MetricLike,
+    OperatingPoint,
+    ties_for_best,
+)
 
 # A shorter curve is reduced sooner on the host, copy included, than by a GPU's dozens of launches.
 SHORT = 1 << 16
@@ -144,19 +151,30 @@ class Curve:
 
     def _best(self, goal: Goal) -> OperatingPoint:
         curve = self.to_numpy() if goal.calls_user_code else self._nearby()
-        with curve._scope():
-            merits = np.concatenate(curve._map(goal.merits, threaded=not goal.calls_user_code))
-            # The first entry flags nothing, at threshold inf. That is no candidate if a score of
-            # inf would be flagged, or in a window that does not hold the highest score.
-            highest = curve._thresholds[0].item() if len(curve) else math.inf
-            if highest == math.inf or curve._tp[0] or curve._fp[0]:
+
+        def contenders(block: slice) -> tuple[Array, Array]:
+            """The block's best points and their merits. The curve's best are among all blocks'."""
+            merits = goal.merits(curve._counts(curve._tp[block], curve._fp[block]))
+            if block.start == 0 and not curve._may_flag_nothing():
                 merits[0] = math.nan
-            chosen = goal.choose(merits, curve._tp, curve._fp)
+            ties = np.flatnonzero(ties_for_best(merits[None]))
+            return ties + block.start, merits[ties]
+
+        with curve._scope():
+            found = map_blocks(contenders, curve._tp, len(curve._tp), not goal.calls_user_code)
+            points, merits = map(np.concatenate, zip(*found, strict=True))
+            chosen = goal.choose(merits, curve._tp[points], curve._fp[points])
             if chosen is None:
                 return INFEASIBLE
-            index, value = chosen
+            index, value = int(points[chosen[0]]), chosen[1]
             threshold = curve._thresholds[index - 1].item() if index else math.inf
         return OperatingPoint(threshold, value, curve._take(index), feasible=True)
+
+    def _may_flag_nothing(self) -> bool:
+        """Whether threshold inf gives the first entry: not with a score of inf, nor in a window
+        that lacks the highest score."""
+        highest = self._thresholds[0].item() if len(self) else math.inf
+        return highest != math.inf and not (self._tp[0] or self._fp[0])
 
     def _within(self, above: list[Any], below: list[Any]) -> Self:
         """This curve as a window on a longer one, given the positives and negatives outside it."""
@@ -200,13 +218,13 @@ class Curve:
         with self._scope():
             return self._counts(to_host(self._tp[index]), to_host(self._fp[index]))
 
-    def _map(self, function: Callable[[Counts], Result], threaded: bool = True) -> list[Result]:
+    def _map(self, function: Callable[[Counts], Result]) -> list[Result]:
         """Apply a function to the counts, from the origin on, a block at a time."""
 
         def apply(block: slice) -> Result:
             return function(self._counts(self._tp[block], self._fp[block]))
 
-        return map_blocks(apply, self._tp, len(self._tp), threaded)
+        return map_blocks(apply, self._tp, len(self._tp))
 
     def __len__(self) -> int:
         return len(self._thresholds)

@@ -99,11 +99,10 @@ class Goal:
 
     def choose(self, merits: Array, tp: Array, fp: Array) -> tuple[int, float] | None:
         """The index and value of the best point, given all of them from the highest threshold."""
-        ties = np.flatnonzero(ties_for_best(merits[None]))
-        if not len(ties):
+        if not (merits == merits).any():
             return None
-        chosen, value = self.choose_in_rows(*(array[ties][None] for array in (merits, tp, fp)))
-        return int(ties[chosen[0, 0]]), float(value[0])
+        index, value = self.choose_in_rows(merits[None], tp[None], fp[None])
+        return int(index[0, 0]), float(value[0])
 
     def choose_in_rows(self, merits: Array, tp: Array, fp: Array) -> tuple[Array, Array]:
         """The same for each row of a matrix: a column of indices, and values that may be NaN."""
