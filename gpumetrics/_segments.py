@@ -122,7 +122,7 @@ class Segments:
             batch.audit.add(audit)
             if audit.missing_scores and not batch.omits_missing:
                 tasks = segments[_lacks_a_score(rows)] // self._group_count
-                batch.tasks_missing_scores.update(tasks.tolist())
+                batch.tasks_missing_scores += tuple(np.unique(tasks).tolist())
         batch.check()
 
     def _slices(self) -> Iterator[tuple[Array, Rows]]:

@@ -105,11 +105,21 @@ def test_an_empty_batch(on):
 
 
 def test_a_reused_buffer(on):
-    meter, buffer = gm.CurveMeter(), on.module.zeros(2, np.float32)
+    meter, counts, buffer = gm.CurveMeter(), gm.ConfusionMeter(0.5), on.module.zeros(2, np.float32)
     for scores in ([0.125, 0.875], [0.625, 0.375]):
         buffer[:] = on(scores)
         meter.update(on([0, 1]), buffer)
+        counts.update(on([0, 1]), buffer)
     assert meter.compute().roc_auc == 0.75
+    assert cells(counts.compute()) == (1, 1, 1, 1)
+
+
+def test_many_short_batches(on):
+    labels, scores = model(500)
+    meter = gm.ConfusionMeter([0, 1])
+    for rows in np.split(np.arange(500), 50):
+        meter.update(on(labels[rows]), on(scores[rows]))
+    assert meter.compute() == gm.confusion(labels, scores, [0, 1])
 
 
 @each_meter

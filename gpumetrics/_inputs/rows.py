@@ -55,7 +55,7 @@ class Batch:
         hard: bool = False,
     ) -> None:
         self.omits_missing = nan_policy == "omit"
-        self.tasks_missing_scores: set[int] = set()
+        self.tasks_missing_scores: tuple[int, ...] = ()
         self._pos_label = pos_label
         self.audit = Audit()
         self.audited_on_host = False
@@ -102,16 +102,20 @@ class Batch:
 
     def check(self) -> None:
         """Raise if the backend found anything wrong."""
-        audit, rows, tasks = self.audit, self.rows, math.prod(self.tasks)
-        if tasks > 1:
-            # Each task has counted the columns that they share.
-            if len(rows.labels.shape) == 1:
-                audit.missing_labels = -(-audit.missing_labels // tasks)
-                audit.stray_labels = -(-audit.stray_labels // tasks)
-            if rows.weights is not None and len(rows.weights.shape) == 1:
-                audit.bad_weights = -(-audit.bad_weights // tasks)
-        culprits = self.tasks and name_models(self.tasks_missing_scores, self.tasks)
-        raise_on_faults(audit, self._pos_label, self.omits_missing, culprits or "")
+        culprits = ""
+        if self.tasks:
+            self._count_shared_faults_once()
+            culprits = name_models(set(self.tasks_missing_scores), self.tasks)
+        raise_on_faults(self.audit, self._pos_label, self.omits_missing, culprits)
+
+    def _count_shared_faults_once(self) -> None:
+        """Each task has counted the faults of the columns that all share."""
+        audit, rows, tasks = self.audit, self.rows, max(math.prod(self.tasks), 1)
+        if len(rows.labels.shape) == 1:
+            audit.missing_labels = -(-audit.missing_labels // tasks)
+            audit.stray_labels = -(-audit.stray_labels // tasks)
+        if rows.weights is not None and len(rows.weights.shape) == 1:
+            audit.bad_weights = -(-audit.bad_weights // tasks)
 
     def _align(self, layout: Layout, *missing: Array | None) -> list[Array | None]:
         rows = self.rows
@@ -147,7 +151,7 @@ class Batch:
         if no_score is not None or len(shape) == 1:  # a matrix may not fit in memory
             no_score = present & _missing(rows.scores, no_score)
             audit.missing_scores = int(np.count_nonzero(no_score))
-            self.tasks_missing_scores.update(np.flatnonzero(no_score.any(axis=-1)).tolist())
+            self.tasks_missing_scores = tuple(np.flatnonzero(no_score.any(axis=-1)).tolist())
             present = present & ~no_score
         sharing = 1 if no_label.ndim == len(shape) else shape[0]
         audit.missing_labels = sharing * int(np.count_nonzero(no_label))

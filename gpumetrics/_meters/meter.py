@@ -161,8 +161,11 @@ class Meter(ABC):
         host = self._ledgers[NUMPY]
         host.adopt(state.rows)
         for key, table in state.tables.items():
-            with np.errstate(over="ignore"):
-                host.tables[key] = table + host.tables.get(key, 0)
+            if key in host.tables:
+                with np.errstate(over="ignore"):
+                    host.tables[key] += table
+            else:
+                host.tables[key] = table.copy()
 
     def _blank(self) -> Self:
         """An empty meter like this one."""

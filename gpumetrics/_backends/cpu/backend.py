@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 from contextlib import nullcontext
-from copy import copy
-from typing import Any
 
 import numpy as np
 
 from gpumetrics._backends import keys
 from gpumetrics._backends.audit import Audit
 from gpumetrics._backends.cpu.counting import count_into
+from gpumetrics._backends.cpu.intake import NumpyIntake
 from gpumetrics._backends.cpu.ranking import Ranking
 from gpumetrics._backends.cpu.screening import screen, screen_tasks
 from gpumetrics._backends.cpu.small import small_area, small_curve
@@ -17,7 +16,7 @@ from gpumetrics._backends.cpu.stacking import stack_curves
 from gpumetrics._backends.cpu.unweighted import rank_unweighted
 from gpumetrics._backends.cpu.weighted import rank_weighted
 from gpumetrics._backends.histogram import curve_from_table
-from gpumetrics._backends.protocol import Bins, Column, Rows, StoredRows, table_shape
+from gpumetrics._backends.protocol import Bins, Column, Rows, table_shape
 from gpumetrics._metrics.areas import Area
 from gpumetrics._metrics.arrays import Array, Result, to_host
 from gpumetrics._metrics.curve import Curve
@@ -75,7 +74,7 @@ class NumpyBackend:
     def array(self, column: Column) -> Array:
         return to_host(column)
 
-    def intake(self) -> "NumpyIntake":
+    def intake(self) -> NumpyIntake:
         return NumpyIntake()
 
     def scope(self) -> nullcontext[None]:
@@ -83,38 +82,6 @@ class NumpyBackend:
 
     def bring(self, array: Array) -> Array:
         return to_host(array)
-
-
-class NumpyIntake:
-    def __init__(self) -> None:
-        self._audit = Audit()
-
-    def zeros(self, shape: tuple[int, ...], dtype: Any) -> Array:
-        return np.zeros(shape, dtype)
-
-    def count(self, rows: Rows, bins: Bins, table: Array) -> None:
-        count_into(table, rows, bins, self._audit)
-
-    def store(self, rows: Rows, into: StoredRows, offset: int) -> None:
-        if rows.scores.ndim == 2:
-            for task in range(len(rows.scores)):
-                self.store(rows.task(task), into[task], offset)
-            return
-        positive, scores, weights = screen(rows, self._audit)
-        kept = slice(offset, offset + len(scores))
-        into.classes[kept], into.scores[kept] = positive, scores
-        if into.weights is not None:
-            into.weights[kept] = weights
-        into.classes[kept.stop : offset + len(rows.scores)] = -1
-
-    def settled(self) -> nullcontext[None]:
-        return nullcontext()
-
-    def audit(self) -> Audit:
-        return copy(self._audit)
-
-    def clear_audit(self) -> None:
-        self._audit = Audit()
 
 
 def _suits_histogram(rows: Rows) -> bool:

@@ -25,7 +25,7 @@ from gpumetrics._threads import threads_for
 SCRATCH_BYTES = 12_000_000
 _SCRATCH_PER_ROW = 64
 # No input this short is cut into blocks.
-SHORTEST_BLOCK = 1 << 14
+SHORTEST_BLOCK = 1 << 15
 # Shorter tasks are counted many at a time.
 LONG_TASK = 1 << 11
 
