@@ -110,6 +110,19 @@ def test_side_streams_with_buffers_reused_at_once(torch, cupy, make, labels_from
     assert result(meter) == result(expected)
 
 
+def test_pinned_labels_may_be_reused_at_once(torch):
+    labels, scores = (
+        torch.ones(4096, dtype=torch.bool).pin_memory(),
+        torch.ones(4096, device="cuda"),
+    )
+    meter = gm.ConfusionMeter(0.5)
+    meter.update(labels, scores)
+    torch.cuda._sleep(A_SECOND // 10)
+    meter.update(labels, scores)
+    labels.zero_()
+    assert meter.compute().tp == 2 * 4096
+
+
 def test_a_cupy_side_stream(cupy):
     labels, scores = model(3_000_000)
     with cupy.cuda.Stream(non_blocking=True):

@@ -1,5 +1,7 @@
 """Drawing bootstrap resamples."""
 
+from __future__ import annotations  # naming np.random would import it
+
 from collections.abc import Callable
 
 import numpy as np

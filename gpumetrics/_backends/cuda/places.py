@@ -69,6 +69,9 @@ class Place(ABC):
         ]
         # A copy from another GPU must follow the work on its own stream, so it comes first.
         rows = rows.map(lambda c: c if getattr(c, "device", None) == self.device else to_host(c))
+        if not wait:
+            # Pinned host memory would be read later, by when the caller may have reused it.
+            rows = rows.map(lambda c: c.copy() if type(c) is np.ndarray else c)
         with _Scope(self, wait) as stream:
             lenders = [lender for lender in lenders if lender.ptr != stream.ptr]
             for lender in lenders:
