@@ -1,5 +1,7 @@
 """A "device" array: NumPy's underneath, but as unwilling as CuPy's to mix with host arrays."""
 
+import ctypes
+import mmap
 from types import SimpleNamespace
 
 import numpy as np
@@ -76,11 +78,15 @@ for _name in _READS:
 
 
 def empty(shape, dtype=float):
-    """Aligned as CUDA's allocations are, and poisoned, so that an unwritten value shows."""
+    """Poisoned, so that an unwritten value shows, and ending at a page that faults when touched."""
     ndarray.allocations += 1
     size = int(np.prod(shape)) * np.dtype(dtype).itemsize
-    raw = np.full(size + 256, 0xCD, np.uint8)
-    start = -raw.ctypes.data % 256
+    usable = -(-size // mmap.PAGESIZE) * mmap.PAGESIZE
+    raw = np.frombuffer(mmap.mmap(-1, usable + mmap.PAGESIZE, mmap.MAP_PRIVATE), np.uint8)
+    if ctypes.CDLL(None).mprotect(ctypes.c_void_p(raw.ctypes.data + usable), mmap.PAGESIZE, 0):
+        raise OSError("mprotect failed")
+    raw[:usable] = 0xCD
+    start = (usable - size) // 16 * 16
     return ndarray(raw[start : start + size].view(dtype).reshape(shape))
 
 
