@@ -75,6 +75,7 @@ GPU = [
     Case("AUROC, 1e8 float64", "roc_auc", Recipe(100 * M, dtype=torch.float64)),
     Case("AUROC, 1e8, float32 weights", "roc_auc", Recipe(100 * M, weights=torch.float32)),
     Case("AUROC, 1e7 in 1e5 groups", "groups", Recipe(10 * M, groups=100 * K)),
+    Case("bootstrap MCC, 1,000 x 1e6", "bootstrap mcc", Recipe(M)),
     Case("whole curve, 1e8", "curve", Recipe(100 * M)),
     Case("best MCC threshold, 1e8", "best_mcc", Recipe(100 * M)),
 ]
