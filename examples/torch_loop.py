@@ -56,6 +56,7 @@ def main():
     # wait for ever on a rank that has one batch fewer.
     loader = DataLoader(testing, BATCH, sampler=EvaluationSampler(testing))
     print(summary(*evaluate(model.eval(), loader, device)), flush=True)
+    dist.barrier()  # gloo aborts if Python exits while its threads still hold a tensor
     dist.destroy_process_group()
 
 
