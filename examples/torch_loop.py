@@ -7,6 +7,10 @@ import os
 
 import torch
 import torch.distributed as dist
+
+# PyTorch would import this later, and it would then keep the process group's threads alive past
+# destroy_process_group, which can abort Python as it exits.
+import torch.distributed.nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
 from toy_problem import BATCH, FEATURES, TEST_ROWS, make_rows, summary
@@ -16,6 +20,7 @@ from gpumetrics.torch import EvaluationSampler, synced
 
 
 def train(model, loader, device):
+    model = torch.nn.parallel.DistributedDataParallel(model)
     optimizer = torch.optim.Adam(model.parameters(), lr=0.05)
     for features, labels in loader:
         with torch.autocast(device.type, torch.bfloat16):
@@ -50,13 +55,11 @@ def main():
         for seed, rows in enumerate([64 * BATCH, TEST_ROWS])
     )
 
-    parallel = torch.nn.parallel.DistributedDataParallel(model)
-    train(parallel, DataLoader(training, BATCH, sampler=DistributedSampler(training)), device)
-    # Evaluate the bare model: the wrapper may communicate in its forward pass, and would then
-    # wait for ever on a rank that has one batch fewer.
+    train(model, DataLoader(training, BATCH, sampler=DistributedSampler(training)), device)
+    # Evaluate the bare model: its DDP wrapper may communicate in the forward pass, and would
+    # then wait for ever on a rank that has one batch fewer.
     loader = DataLoader(testing, BATCH, sampler=EvaluationSampler(testing))
     print(summary(*evaluate(model.eval(), loader, device)), flush=True)
-    dist.barrier()  # gloo aborts if Python exits while its threads still hold a tensor
     dist.destroy_process_group()
 
 
