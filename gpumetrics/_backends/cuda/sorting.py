@@ -20,6 +20,6 @@ def argsort(words: Array) -> Array:
 
 
 def _reserve(size: int) -> None:
-    """Raise now if a sort's workspace will not fit: before 14.2, CuPy sorts on without one."""
-    if not _SORT_CHECKS_MEMORY:
+    """Raise now if the workspace will not fit. CuPy logs a traceback, or before 14.2 sorts on."""
+    if size >= 1 << 23 or not _SORT_CHECKS_MEMORY:
         cupy.empty(size + size // 4 + (1 << 20), np.uint8)
