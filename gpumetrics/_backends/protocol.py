@@ -49,7 +49,7 @@ class Rows:
 
 
 Bins: TypeAlias = Thresholds | Paired | np.dtype | None
-"""How scores are binned: by thresholds, by each key of a narrow type, or as hard predictions."""
+"""How scores are binned: by shared or paired thresholds, by narrow key, or as predictions."""
 
 
 def table_shape(tasks: tuple[int, ...], bins: Bins) -> tuple[int, ...]:

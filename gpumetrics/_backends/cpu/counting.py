@@ -26,7 +26,7 @@ SCRATCH_BYTES = 12_000_000
 _SCRATCH_PER_ROW = 64
 # No input this short is cut into blocks.
 SHORTEST_BLOCK = 1 << 15
-# Shorter tasks are counted many at a time.
+# Shorter tasks are counted many at a time, and their counts fit in int16.
 LONG_TASK = 1 << 11
 
 Counter: TypeAlias = Callable[[Block, Array], None]

@@ -44,7 +44,7 @@ def _from_order(
 ) -> CurveStack:
     masses = np.ones(scores.shape, np.int64) if weights is None else weights
     if kept is not None:
-        # NumPy's argsort slows tenfold on meeting a NaN.
+        # A dropped score may be NaN, which takes NumPy's argsort off its vector path.
         scores, masses = np.where(kept, scores, 0), np.where(kept, masses, 0)
     order = scores.argsort()[:, ::-1] + np.arange(0, scores.size, scores.shape[1])[:, None]
     scores, positive, masses = (matrix.take(order) for matrix in (scores, positive, masses))
