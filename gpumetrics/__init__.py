@@ -1,5 +1,6 @@
 """Exact, fast evaluation of binary classifiers, on NumPy and on CUDA GPUs."""
 
+from gpumetrics._calibrate import calibration
 from gpumetrics._evaluate import (
     average_precision,
     best_threshold,
@@ -10,6 +11,7 @@ from gpumetrics._evaluate import (
 )
 from gpumetrics._meters.confusion import ConfusionMeter
 from gpumetrics._meters.curve import CurveMeter
+from gpumetrics._metrics.calibration import Calibration
 from gpumetrics._metrics.counts import Counts
 from gpumetrics._metrics.curve import Curve
 from gpumetrics._metrics.tuning import OperatingPoint
@@ -21,6 +23,7 @@ from gpumetrics._uncertainty.select import select
 __version__ = "0.1.0"
 
 __all__ = [
+    "Calibration",
     "Comparison",
     "ConfusionMeter",
     "Counts",
@@ -32,6 +35,7 @@ __all__ = [
     "average_precision",
     "best_threshold",
     "binarize",
+    "calibration",
     "compare",
     "confusion",
     "curve",

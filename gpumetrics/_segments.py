@@ -11,7 +11,7 @@ import numpy as np
 from gpumetrics._backends import keys
 from gpumetrics._backends.audit import Audit
 from gpumetrics._backends.cpu.backend import NUMPY
-from gpumetrics._backends.protocol import Backend, Bins, Column, Rows, table_shape
+from gpumetrics._backends.protocol import Backend, Bins, Column, Rows, table_dtype, table_shape
 from gpumetrics._inputs.arrays import adopt
 from gpumetrics._inputs.groups import Groups
 from gpumetrics._inputs.rows import Batch
@@ -39,7 +39,10 @@ class Segments:
         self._mass = np.int64 if batch.rows.weights is None else np.float64
 
     def counts(self, thresholds: Thresholds | None) -> Counts:
-        return (thresholds or HARD).counts(self._tables(lambda _: thresholds, thresholds))
+        return (thresholds or HARD).counts(self.tables(thresholds))
+
+    def tables(self, bins: Bins) -> Array:
+        return self._tables(lambda _: bins, bins)
 
     def counts_at(self, point: OperatingPoint) -> Counts:
         """Each segment at its own threshold."""
@@ -74,7 +77,7 @@ class Segments:
         shape = table_shape((), like)
         # The table, its two cumulative sums and the four cells.
         self._refuse_if_too_large(values_each=5 * math.prod(shape))
-        tables = np.zeros((math.prod(self._shape), *shape), self._mass)
+        tables = np.zeros((math.prod(self._shape), *shape), table_dtype(self._batch.rows, like))
         for segments, rows, audit in self._audited_slices():
             bins = bins_of(segments)
             found = self._backend.count(rows, bins, audit)

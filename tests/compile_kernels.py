@@ -18,6 +18,11 @@ NARROW = "Reader<Bfloat16, Float16, Float32, false>"
 SORTED = {"LabelledRows<u32>": "u64", "LabelledRows<u64>": "u64", "WeightedRows<32>": "double"}
 
 INSTANCES = {
+    "calibrate.cu": [
+        f"calibrate<{PLAIN}, ByThreshold<Float32, 1024, 1>>",
+        f"calibrate<{WIDEST}, ByThreshold<Float64, 1024, 0>>",
+        f"calibrate<{NARROW}, ByThreshold<Bfloat16, 2048, 5>>",
+    ],
     "count.cu": [
         *(f"count_at_threshold<{reader}>" for reader in (PLAIN, WIDEST, NARROW)),
         "count_at_threshold<Reader<Int64, Uint8, Unweighted, true>>",

@@ -87,6 +87,8 @@ def block_sizes(request, monkeypatch):
         "_backends.cpu.backend.SMALL": 0,
         "_backends.cpu.backend.NumpyBackend.long_rows": 20,
         "_backends.cpu.backend.NumpyBackend.most_cells": 64,
+        "_backends.cpu.binning._FEW_SCORES": 0,
+        "_backends.cpu.binning._FEW_CUTS": 2,
         "_backends.cpu.counting.LONG_TASK": 20,
         "_backends.cpu.screening.CELLS_PER_BLOCK": 16,
         "_backends.cpu.backend.HISTOGRAM_ROWS": 12,

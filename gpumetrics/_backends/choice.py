@@ -9,6 +9,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from gpumetrics._backends.cpu.backend import NUMPY
+from gpumetrics._backends.cuda.arrays import CudaArray
 from gpumetrics._backends.cuda.availability import why_unavailable
 from gpumetrics._backends.protocol import Backend, Column
 
@@ -23,7 +24,7 @@ def check_backend_name(name: BackendName) -> None:
 
 
 def choose_backend(scores: Column, name: BackendName) -> Backend:
-    on_host = type(scores) is np.ndarray
+    on_host = type(scores) is np.ndarray or not isinstance(scores, CudaArray)
     if name == "numpy" or (name is None and on_host):
         return NUMPY
     check_backend_name(name)

@@ -10,6 +10,7 @@ import numpy as np
 from gpumetrics._backends.audit import Audit
 from gpumetrics._metrics.areas import Area
 from gpumetrics._metrics.arrays import Array, Result
+from gpumetrics._metrics.calibration import Reliability
 from gpumetrics._metrics.curve import Curve
 from gpumetrics._metrics.stack import CurveStack
 from gpumetrics._metrics.thresholds import Paired, Thresholds
@@ -48,15 +49,22 @@ class Rows:
         return self.map(lambda column: column[index] if len(column.shape) == 2 else column)
 
 
-Bins: TypeAlias = Thresholds | Paired | np.dtype | None
-"""How scores are binned: by shared or paired thresholds, by narrow key, or as predictions."""
+Bins: TypeAlias = Thresholds | Paired | Reliability | np.dtype | None
+"""How scores are binned: by shared or paired thresholds, as probabilities, by narrow key, or as
+predictions."""
 
 
 def table_shape(tasks: tuple[int, ...], bins: Bins) -> tuple[int, ...]:
     """A table counts the negatives and the positives in each bin of each task."""
-    if isinstance(bins, np.dtype):
-        return (*tasks, 1 << 8 * bins.itemsize, 2)
-    return (*tasks, len(bins.values) + 1 if isinstance(bins, Thresholds) else 2, 2)
+    if isinstance(bins, Thresholds):
+        return (*tasks, len(bins.values) + 1, 2)
+    if isinstance(bins, Reliability):
+        return (*tasks, *bins.shape)
+    return (*tasks, 1 << 8 * bins.itemsize if isinstance(bins, np.dtype) else 2, 2)
+
+
+def table_dtype(rows: Rows, bins: Bins) -> type[np.number]:
+    return np.int64 if rows.weights is None and type(bins) is not Reliability else np.float64
 
 
 @dataclass(slots=True)
@@ -114,7 +122,7 @@ class Backend(Protocol):
         """`scores >= threshold`, where the scores live. A sequence adds a last axis."""
 
     def count(self, rows: Rows, bins: Bins, audit: Audit) -> Array:
-        """A table on the host: int64, or float64 with weights."""
+        """A table on the host."""
 
     def curve(self, rows: Rows, audit: Audit) -> Curve:
         """The curve of one task, where the scores live."""

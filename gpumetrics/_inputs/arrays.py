@@ -1,7 +1,8 @@
-"""Any array-like as a NumPy array or a `CudaArray`, without importing any framework."""
+"""Any array-like as a NumPy array, a `CudaArray` or `Coded` text. No framework is imported."""
 
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -15,6 +16,8 @@ from gpumetrics._backends.cuda.arrays import (
 )
 from gpumetrics._backends.keys import BFLOAT16
 from gpumetrics._backends.protocol import Column
+from gpumetrics._inputs import text
+from gpumetrics._inputs.text import Coded
 from gpumetrics._metrics.arrays import Array
 
 Adopted: TypeAlias = tuple[Column, Array | None]
@@ -44,8 +47,10 @@ def _adopter(kind: type) -> Callable[[Any], Adopted]:
         found = sys.modules.get(module)
         return found is not None and issubclass(kind, tuple(getattr(found, n) for n in names))
 
-    if issubclass(kind, CudaArray):
+    if issubclass(kind, CudaArray | Coded):
         return lambda column: (column, None)
+    if issubclass(kind, list | tuple):
+        return _from_sequence
     if is_a("torch", "Tensor"):
         return _torch_adopter(sys.modules["torch"])
     if is_a("cupy", "ndarray"):
@@ -53,13 +58,15 @@ def _adopter(kind: type) -> Callable[[Any], Adopted]:
     if kind.__module__.startswith("jaxlib"):
         return _from_jax
     if is_a("numpy.ma", "MaskedArray"):
-        return lambda array: _with_gaps(array.compressed(), np.ma.getmaskarray(array))
+        return lambda array: _with_gaps(
+            _from_anything(array.compressed()), np.ma.getmaskarray(array)
+        )
     if is_a("pandas", "Series", "Index") or is_a("pandas.api.extensions", "ExtensionArray"):
         return _from_pandas
     if is_a("polars", "Series"):
-        return lambda column: _nullable(column, column.null_count(), column.drop_nulls)
+        return _from_polars
     if is_a("pyarrow", "Array", "ChunkedArray"):
-        return lambda column: _nullable(column, column.null_count, column.drop_null)
+        return _from_arrow
     if is_a("pandas", "DataFrame"):
         return lambda frame: _from_frame(frame, lambda: frame.iloc[:, 0])
     if is_a("polars", "DataFrame"):
@@ -106,9 +113,30 @@ def _from_jax(array: Any) -> Adopted:
 
 def _from_pandas(column: Any) -> Adopted:
     if isinstance(column.dtype, np.dtype):
-        return _from_anything(column)
-    missing = np.asarray(column.isna())
-    return _with_gaps(column[~missing] if missing.any() else column, missing)
+        return _from_anything(column.values)
+    array = getattr(column, "array", column)
+    missing = np.asarray(array.isna())
+    present = array[~missing] if missing.any() else array
+    is_text = len(present) and isinstance(present[0], str)
+    return _with_gaps(
+        (text.from_pandas(present), None) if is_text else _from_anything(present), missing
+    )
+
+
+def _from_polars(column: Any) -> Adopted:
+    if column.null_count():
+        return _with_gaps(_from_polars(column.drop_nulls()), column.is_null().to_numpy())
+    if not column.dtype.is_numeric() and len(column) and isinstance(column[0], str):
+        return text.from_polars(sys.modules["polars"], column), None
+    return _from_anything(column.to_numpy())
+
+
+def _from_arrow(column: Any) -> Adopted:
+    if column.null_count:
+        return _with_gaps(_from_arrow(column.drop_null()), np.asarray(column.is_null()))
+    if len(column) and isinstance(column[0].as_py(), str):
+        return _unless_missing(text.from_arrow(column))
+    return _from_anything(column)
 
 
 def _from_frame(frame: Any, first_column: Callable[[], Any]) -> Adopted:
@@ -119,23 +147,18 @@ def _from_frame(frame: Any, first_column: Callable[[], Any]) -> Adopted:
     return values[:, None], None if missing is None else missing[:, None]
 
 
-def _nullable(column: Any, nulls: int, drop_nulls: Callable[[], Any]) -> Adopted:
-    return (
-        _with_gaps(drop_nulls(), np.asarray(column.is_null())) if nulls else _from_anything(column)
-    )
-
-
-def _with_gaps(present: Any, missing: Array) -> Adopted:
+def _with_gaps(present: Adopted, missing: Array) -> Adopted:
     """Spread the present values out again. Filling with NaN instead would round large integers."""
-    values, also_missing = _from_anything(present)
+    values, also_missing = present
     if not missing.any():
         return values.reshape(missing.shape), also_missing
-    spread = np.zeros(missing.shape, values.dtype)
-    spread[~missing] = values
+    numbers = values.codes if isinstance(values, Coded) else values
+    spread = np.zeros(missing.shape, numbers.dtype)
+    spread[~missing] = numbers
     if also_missing is not None:
         missing = missing.copy()
         missing[~missing] = also_missing
-    return spread, missing
+    return Coded(spread, values.names) if isinstance(values, Coded) else spread, missing
 
 
 def _refuse_dask(_: Any) -> Adopted:
@@ -145,35 +168,60 @@ def _refuse_dask(_: Any) -> Adopted:
     )
 
 
+def _from_sequence(values: list[Any] | tuple[Any, ...]) -> Adopted:
+    first = type(values[0]) if values else None
+    if first is str:
+        return _from_objects(np.fromiter(values, object, len(values)))
+    if first is int or first is bool:
+        with suppress(TypeError, ValueError):  # labels fit in bytes, which are five times quicker
+            small = np.frombuffer(bytearray(values), np.uint8)
+            return small.view(bool) if first is bool and small.max() < 2 else small.astype(
+                int
+            ), None
+    array = np.asarray(values)
+    # NumPy would have turned a NaN among strings into "nan".
+    return _from_anything(np.array(values, object) if array.dtype.kind in "US" else array)
+
+
 def _from_anything(values: Any) -> Adopted:
+    if type(values) is np.ndarray and values.dtype in NUMERIC:
+        return values, None
     if hasattr(values, "__cuda_array_interface__"):
         import cupy
 
         return _from_cupy(cupy.asarray(values))
     array = np.asarray(values)
-    if array.dtype.kind in "US" and isinstance(values, list | tuple):
-        array = np.array(values, object)  # NumPy would have turned a NaN among strings into "nan"
     if array.dtype.kind == "O" or hasattr(array.dtype, "na_object"):
         return _from_objects(array.astype(object, copy=False))
+    if array.dtype.kind in "UST":
+        return text.from_numpy(array), None
     if not array.dtype.isnative:
         array = array.astype(array.dtype.newbyteorder("="))
     return array.view(_own_dtype(array.dtype)), None
 
 
 def _from_objects(array: Array) -> Adopted:
-    """Text stays as objects, and numbers become NumPy's."""
+    """Anything with text in it is coded, and numbers become NumPy's."""
+    if array.size and isinstance(array.item(0), str | bytes):
+        return _unless_missing(text.from_numpy(array))
     items = array.ravel().tolist()
-    kinds = set(map(type, items))
-    if kinds == {str}:
-        return array, None
-    null = getattr(sys.modules.get("pandas"), "NA", None)
-    missing = np.array([item is None or item is null or item != item for item in items], bool)
-    missing = missing.reshape(array.shape)
+    missing = _are_missing(items).reshape(array.shape)
     if missing.any():
-        return _with_gaps(array[~missing], missing)
-    if any(issubclass(kind, str | bytes) for kind in kinds):
-        return array, None
+        return _with_gaps(_from_objects(array[~missing]), missing)
+    if any(issubclass(kind, str | bytes) for kind in set(map(type, items))):
+        return text.from_numpy(array), None
     return np.array(items).reshape(array.shape), None
+
+
+def _unless_missing(column: Coded) -> Adopted:
+    absent = _are_missing(column.names.tolist())
+    missing = absent.any() and absent[column.codes]
+    return column, missing if np.any(missing) else None
+
+
+def _are_missing(items: list[Any]) -> Array:
+    null = getattr(sys.modules.get("pandas"), "NA", None)
+    return np.array([item is None or item is null or item != item for item in items], bool)
 
 
 def _own_dtype(dtype: np.dtype) -> np.dtype:

@@ -7,13 +7,14 @@ import numpy as np
 from gpumetrics._backends import keys
 from gpumetrics._backends.protocol import Column
 from gpumetrics._inputs.arrays import NUMERIC, adopt
+from gpumetrics._inputs.text import Coded
 
 SCORES = NUMERIC - {np.dtype(bool)}
 _UINT8 = np.dtype(np.uint8)
 
 
 def is_text(column: Column) -> bool:
-    return column.dtype.kind in "OUST"
+    return type(column) is Coded
 
 
 def as_numbers(column: Column, argument: str) -> Column:
@@ -56,5 +57,8 @@ def read_where(where: Any) -> Column:
 def describe(column: Column) -> str:
     """What a column holds, for a message."""
     if is_text(column):
-        return f"values such as {next(filter(None, column.ravel().tolist()[:100]), '')!r}"
+        values = column.names[column.codes.ravel()[:100]].tolist()
+        return (
+            f"values such as {next((v for v in values if v and isinstance(v, str | bytes)), '')!r}"
+        )
     return "bfloat16" if column.dtype == keys.BFLOAT16 else str(column.dtype)

@@ -32,7 +32,8 @@ class Groups:
             self._order, ordered = _sorted(codes)
             changes = to_host(np.flatnonzero(ordered[1:] != ordered[:-1])) + 1
             self._starts = np.concatenate(([0], changes))[:rows]
-            self.keys = to_host(codes[self._order[self._starts]]) if names is None else names
+            present = to_host(codes[self._order[self._starts]])
+            self.keys = present if names is None else names[present]
         self._sizes = np.diff(self._starts, append=rows)
 
     def numbers(self) -> Array:
@@ -71,7 +72,7 @@ def _refuse_missing(missing: Array, argument: str) -> None:
 
 
 def _as_codes(column: Column, argument: str) -> tuple[Column, Array | None]:
-    """Numbers that sort as the keys do, and the distinct keys if they are something else."""
+    """Numbers that sort as the keys do, and the key of each if that is something else."""
     if column.dtype == keys.BFLOAT16 or column.dtype == np.float16:
         return keys.widen(to_host(column)), None
     if column.dtype in NUMERIC:
@@ -80,17 +81,16 @@ def _as_codes(column: Column, argument: str) -> tuple[Column, Array | None]:
         _refuse_missing(column != column, argument)
         names, codes = np.unique(column, return_inverse=True)  # dates, say
         return codes, names
-    # Hashing is many times faster than sorting strings.
-    items = column.tolist()
     try:
-        distinct = sorted(set(items))
+        used = np.flatnonzero(np.bincount(column.codes))
+        order = used[column.names[used].argsort()]
     except TypeError as error:
         raise TypeError(
             f"{argument} must hold keys of one kind, which can be sorted: {error}."
         ) from None
-    number = {item: code for code, item in enumerate(distinct)}
-    codes = np.fromiter(map(number.__getitem__, items), np.int64, len(items))
-    return codes, np.array(distinct, column.dtype)
+    ranks = np.zeros(len(column.names), np.min_scalar_type(len(order)))
+    ranks[order] = np.arange(len(order))
+    return ranks[column.codes], column.names[order]
 
 
 def _sorted(codes: Array) -> tuple[Array, Array]:

@@ -8,9 +8,9 @@ import numpy as np
 from gpumetrics._backends import keys
 from gpumetrics._backends.audit import extremes
 from gpumetrics._backends.protocol import Column
-from gpumetrics._inputs.arrays import NUMERIC
+from gpumetrics._inputs.arrays import NUMERIC, adopt
 from gpumetrics._inputs.columns import describe, is_text
-from gpumetrics._metrics.arrays import Array
+from gpumetrics._metrics.arrays import Array, to_host
 
 
 def plain_label(pos_label: Any) -> Any:
@@ -28,7 +28,7 @@ def checked_codes(codes: Column, missing: Array | None, pos_label: Any, argument
     """Refuse a column whose type could never hold the positive label."""
     if 0 in codes.shape or (missing is not None and missing.all()):
         # With no values, its type is an accident.
-        return np.full(codes.shape, True if pos_label is None else pos_label)
+        return adopt(np.full(codes.shape, True if pos_label is None else pos_label), argument)[0]
     if is_text(codes):
         if pos_label is None:
             raise ValueError(
@@ -57,12 +57,25 @@ def can_hold(dtype: np.dtype, label: Any) -> bool:
     return not keys.is_narrow(dtype) or np.float32(label) in keys.value_by_key(dtype)
 
 
-def encode_on_host(codes: Array, pos_label: Any, counted: Array) -> tuple[Array, tuple[Any, ...]]:
+def are_positive(codes: Column, pos_label: Any) -> Array:
+    """On the host."""
+    if is_text(codes):
+        return codes.equals(pos_label)
+    return np.asarray(keys.widen(to_host(codes)) == pos_label)
+
+
+def encode_on_host(codes: Column, pos_label: Any, counted: Array) -> tuple[Array, tuple[Any, ...]]:
     """Which codes are positive, and the extremes of the others among the rows that count."""
-    positive = np.asarray(codes == pos_label)
-    others = counted & ~positive
-    if others.ndim > codes.ndim:
+    positive = are_positive(codes, pos_label)
+    others = ~positive if counted is None else counted & ~positive
+    if others.ndim > positive.ndim:
         others = others.any(axis=0)
-    rest = codes[np.broadcast_to(others, codes.shape)]
-    distinct = rest[:1] if len(rest) and (rest == rest[0]).all() else rest
-    return positive, extremes((), tuple(set(distinct.tolist())))
+    if not others.any():
+        return positive, ()
+    numbers = codes.codes if is_text(codes) else keys.widen(to_host(codes))
+    distinct = numbers.take([others.argmax()])
+    if (others & (numbers != distinct[0])).any():
+        distinct = np.unique(numbers[others])
+    return positive, extremes(
+        (), tuple((codes.names[distinct] if is_text(codes) else distinct).tolist())
+    )

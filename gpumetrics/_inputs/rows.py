@@ -141,12 +141,28 @@ class Batch:
         """Do what no backend can: drop the rows that a mask calls missing, and read text."""
         rows, audit = self.rows, self.audit
         self.audited_on_host = True
-        shape = rows.scores.shape
-        present = np.ones(shape[-1], bool)
-        if rows.where is not None:
-            present = present & to_host(rows.where)
+        counted = None if rows.where is None else to_host(rows.where)
         if rows.weights is not None:
-            present = present & (keys.widen(to_host(rows.weights)) != 0)
+            weighs = keys.widen(to_host(rows.weights)) != 0
+            counted = weighs if counted is None else counted & weighs
+        # A backend finds the NaN scores of plain text labels soon enough, if only to raise.
+        is_plain = is_text(rows.labels) and is_text(rows.scores) == hard and not self.omits_missing
+        if no_label is not None or no_score is not None or not is_plain:
+            counted = self._drop_missing(counted, no_label, no_score)
+        rows.where = None if counted is None or counted.all() else counted
+        if is_text(rows.labels) or is_text(rows.scores):
+            rows.positive = 1
+            rows.labels, audit.labels = encode_on_host(rows.labels, self._pos_label, rows.where)
+            if hard:
+                rows.scores, audit.predictions = encode_on_host(
+                    rows.scores, self._pos_label, rows.where
+                )
+
+    def _drop_missing(
+        self, counted: Array | None, no_label: Array | None, no_score: Array | None
+    ) -> Array:
+        rows, audit, shape = self.rows, self.audit, self.rows.scores.shape
+        present = np.ones(shape[-1], bool) if counted is None else counted
         no_label = present & _missing(rows.labels, no_label)
         if no_score is not None or len(shape) == 1:  # a matrix may not fit in memory
             no_score = present & _missing(rows.scores, no_score)
@@ -155,18 +171,7 @@ class Batch:
             present = present & ~no_score
         sharing = 1 if no_label.ndim == len(shape) else shape[0]
         audit.missing_labels = sharing * int(np.count_nonzero(no_label))
-        rows.where = present = present & ~no_label
-        if present.all():
-            rows.where = None
-        if not (is_text(rows.labels) or is_text(rows.scores)):
-            return
-        rows.positive = 1
-        rows.labels, audit.labels = self._encode(rows.labels, present)
-        if hard:
-            rows.scores, audit.predictions = self._encode(rows.scores, present)
-
-    def _encode(self, codes: Column, present: Array) -> tuple[Array, tuple[Any, ...]]:
-        return encode_on_host(keys.widen(to_host(codes)), self._pos_label, present)
+        return present & ~no_label
 
 
 def _missing(column: Column, mask: Array | None) -> Array:

@@ -16,7 +16,7 @@ from gpumetrics._inputs.arrays import Adopted, adopt
 from gpumetrics._inputs.columns import as_numbers
 from gpumetrics._inputs.faults import missing_scores_of
 from gpumetrics._inputs.groups import Groups
-from gpumetrics._inputs.labels import plain_label
+from gpumetrics._inputs.labels import are_positive, plain_label
 from gpumetrics._inputs.rows import Batch, NanPolicy
 from gpumetrics._inputs.shapes import Layout
 from gpumetrics._metrics.arrays import Array, to_host
@@ -191,9 +191,11 @@ def _read(scores: Any, hard: bool, options: RowOptions) -> Adopted:
     column = layout.align(column, "y_score")
     missing = None if missing is None else layout.align(missing, "")
     if hard:
-        codes = keys.widen(to_host(column))
-        missing = (codes != codes) | (False if missing is None else missing)
-        column = codes == (1 if options.pos_label is None else plain_label(options.pos_label))
+        if keys.is_float(column.dtype):
+            missing = keys.is_missing(to_host(column)) | (False if missing is None else missing)
+        column = are_positive(
+            column, 1 if options.pos_label is None else plain_label(options.pos_label)
+        )
     return as_numbers(column, "y_score"), missing
 
 

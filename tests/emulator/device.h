@@ -5,7 +5,11 @@
 #define __launch_bounds__(...)
 #define __shared__ static  // blocks run one at a time
 #define memcpy __builtin_memcpy
+#define exp __builtin_exp
+#define fabs __builtin_fabs
 #define floor __builtin_floor
+#define log __builtin_log
+#define log1p __builtin_log1p
 
 struct Index { unsigned x, y, z; };
 

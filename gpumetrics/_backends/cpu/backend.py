@@ -16,7 +16,7 @@ from gpumetrics._backends.cpu.stacking import stack_curves
 from gpumetrics._backends.cpu.unweighted import rank_unweighted
 from gpumetrics._backends.cpu.weighted import rank_weighted
 from gpumetrics._backends.histogram import curve_from_table
-from gpumetrics._backends.protocol import Bins, Column, Rows, table_shape
+from gpumetrics._backends.protocol import Bins, Column, Rows, table_dtype, table_shape
 from gpumetrics._metrics.areas import Area
 from gpumetrics._metrics.arrays import Array, Result, to_host
 from gpumetrics._metrics.curve import Curve
@@ -47,8 +47,7 @@ class NumpyBackend:
         return thresholds.in_given_order(decisions.reshape(*scores.shape, decisions.shape[1]))
 
     def count(self, rows: Rows, bins: Bins, audit: Audit) -> Array:
-        shape = table_shape(rows.scores.shape[:-1], bins)
-        table = np.zeros(shape, np.int64 if rows.weights is None else np.float64)
+        table = np.zeros(table_shape(rows.scores.shape[:-1], bins), table_dtype(rows, bins))
         count_into(table, rows, bins, audit)
         return table
 

@@ -8,6 +8,8 @@ import numpy as np
 
 from gpumetrics._backends import keys
 from gpumetrics._backends.audit import Audit
+from gpumetrics._backends.cpu.binning import cuts_reached
+from gpumetrics._backends.cpu.calibrating import Calibrator
 from gpumetrics._backends.cpu.screening import (
     Block,
     TaskBlock,
@@ -18,6 +20,7 @@ from gpumetrics._backends.cpu.screening import (
 )
 from gpumetrics._backends.protocol import Bins, Rows
 from gpumetrics._metrics.arrays import Array
+from gpumetrics._metrics.calibration import Reliability
 from gpumetrics._metrics.thresholds import Paired, Thresholds
 from gpumetrics._threads import threads_for
 
@@ -55,7 +58,7 @@ def count_into(table: Array, rows: Rows, bins: Bins, audit: Audit) -> None:
     if not isinstance(bins, np.dtype):
         size = max(size, 4 * len(table))  # each block pays for every threshold
     # Longer blocks pass the GIL around less, and comparing in place needs few temporaries.
-    clean_blocks = 8 if len(table) == 2 and _is_read_in_place(rows) else 1
+    clean_blocks = 8 if table.size == 4 and _is_read_in_place(rows) else 1
     for share in screen_in_threads(rows, audit, size, count_share, bins is None, clean_blocks):
         with np.errstate(over="ignore"):
             table += share
@@ -66,6 +69,10 @@ def _count_tasks(table: Array, rows: Rows, bins: Bins, audit: Audit) -> None:
         for task, task_table in enumerate(table):
             own = Thresholds(bins.thresholds.values[task]) if isinstance(bins, Paired) else bins
             count_into(task_table, rows.task(task), own, audit)
+        return
+    if isinstance(bins, Reliability):
+        add = Calibrator(bins, rows.scores.dtype).add_tasks
+        screen_tasks(rows, audit, lambda own, block: add(block, table[own]))
         return
     bin_of = _binner(bins, rows.scores.dtype)
 
@@ -92,7 +99,9 @@ def _count_tasks(table: Array, rows: Rows, bins: Bins, audit: Audit) -> None:
     screen_tasks(rows, audit, count_block, hard=bins is None)
 
 
-def _binner(bins: Bins, dtype: np.dtype) -> Callable[[slice, Array], Array]:
+def _binner(
+    bins: Thresholds | Paired | np.dtype | None, dtype: np.dtype
+) -> Callable[[slice, Array], Array]:
     """From some tasks and their scores to each score's bin, as a bool if there are two."""
     if bins is None:
         return lambda _, predictions: predictions
@@ -104,7 +113,7 @@ def _binner(bins: Bins, dtype: np.dtype) -> Callable[[slice, Array], Array]:
     cuts = bins.cuts(dtype)
     if len(cuts) == len(bins.values) == 1:
         return lambda _, scores: keys.widen(scores) >= cuts
-    return lambda _, scores: cuts.searchsorted(keys.widen(scores), "right")
+    return lambda _, scores: cuts_reached(cuts, keys.widen(scores))
 
 
 def _is_read_in_place(rows: Rows) -> bool:
@@ -113,11 +122,13 @@ def _is_read_in_place(rows: Rows) -> bool:
 
 
 @lru_cache(8)
-def _counter(bins: Thresholds | np.dtype | None, dtype: np.dtype) -> Counter:
+def _counter(bins: Thresholds | Reliability | np.dtype | None, dtype: np.dtype) -> Counter:
     if bins is None:
         return partial(_count_at_cut, None)
     if isinstance(bins, np.dtype):
         return _count_values
+    if isinstance(bins, Reliability):
+        return Calibrator(bins, dtype).add_rows
     cuts = bins.cuts(dtype)
     if len(cuts) == 1:
         return partial(_count_at_cut, cuts.reshape(()))
@@ -145,9 +156,7 @@ def _count_between_cuts(cuts: Array, block: Block, table: Array) -> None:
     positive, scores, weights = block
     scores = keys.widen(scores)
     if weights is not None:
-        order = scores.argsort()
-        bins = np.arange(len(cuts) + 1).repeat(_bin_sizes(scores.take(order), cuts))
-        _add_rows(table, bins, positive.take(order), weights.take(order))
+        _add_rows(table, cuts_reached(cuts, scores), positive, weights)
         return
     for label, members in enumerate((~positive, positive)):
         own = scores.compress(members)

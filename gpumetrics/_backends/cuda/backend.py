@@ -19,7 +19,7 @@ from gpumetrics._backends.cuda.places import Stream, place, upload
 from gpumetrics._backends.cuda.ranking import FUSED_AREAS, Ranking
 from gpumetrics._backends.cuda.stacking import stack_curves
 from gpumetrics._backends.histogram import curve_from_table
-from gpumetrics._backends.protocol import Bins, Column, Rows, table_shape
+from gpumetrics._backends.protocol import Bins, Column, Rows, table_dtype, table_shape
 from gpumetrics._metrics import areas
 from gpumetrics._metrics.arrays import Array, Result, on_host, to_host
 from gpumetrics._metrics.curve import Curve
@@ -95,8 +95,7 @@ class CupyBackend:
         counter.count(stream, rows, mailbox.address(), mailbox.address(AUDIT_WORDS))
         words = mailbox.read(size)
         audit.add(decode_audit(words))
-        table = words[AUDIT_WORDS:].reshape(shape)
-        return table if rows.weights is None else table.view(np.float64)
+        return words[AUDIT_WORDS:].reshape(shape).view(table_dtype(rows, bins))
 
     def _new_counter(self, bins: Bins, dtype: np.dtype) -> Counter:
         # It outlives the call, so it takes none of the caller's memory, and suits any stream.

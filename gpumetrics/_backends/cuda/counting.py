@@ -1,4 +1,4 @@
-"""Launching count.cu."""
+"""Launching count.cu and calibrate.cu."""
 
 import math
 from typing import Any
@@ -10,6 +10,7 @@ from gpumetrics._backends.cuda import launch
 from gpumetrics._backends.cuda.places import Place, Stream, upload
 from gpumetrics._backends.protocol import Bins, Rows, table_shape
 from gpumetrics._metrics.arrays import Array
+from gpumetrics._metrics.calibration import Reliability
 from gpumetrics._metrics.thresholds import Paired
 
 # As in bins.cuh.
@@ -25,10 +26,10 @@ class Counter:
         self._hard = bins is None
         self._kernels: dict[Any, launch.RowKernel] = {}
         self._arguments: tuple[Any, ...]
-        score = launch.format_name(dtype)
+        self._file = "count.cu"
         cells = math.prod(table_shape((), bins))
         if isinstance(bins, np.dtype):
-            self._template = f"count_in_bins<{{}}, ByValue<{score}>>"
+            self._template = f"count_in_bins<{{}}, ByValue<{launch.format_name(dtype)}>>"
             self._arguments = launch.words_argument(0), cells
             return
         if isinstance(bins, Paired):
@@ -39,11 +40,27 @@ class Counter:
             self._template = "count_at_threshold<{}>"
             self._arguments = 0, upload(pairs)
             return
+        if isinstance(bins, Reliability):
+            name, binner = self._by_threshold(
+                keys.cut_keys(bins.thresholds.cuts(dtype), dtype), dtype
+            )
+            floor = int(np.float64(bins.floor).view(np.uint64))
+            self._file, self._template = "calibrate.cu", f"calibrate<{{}}, {name}>"
+            self._arguments = (
+                binner,
+                launch.words_argument(bins.shape[0] - 1, bins.from_logits, floor),
+            )
+            return
         cuts = np.zeros(1, np.uint8) if bins is None else keys.cut_keys(bins.cuts(dtype), dtype)
         if len(cuts) == 1 and cells == 4:
             self._template = "count_at_threshold<{}>"
             self._arguments = launch.key_argument(cuts[0]), None
             return
+        name, binner = self._by_threshold(cuts, dtype)
+        self._template, self._arguments = f"count_in_bins<{{}}, {name}>", (binner, cells)
+
+    def _by_threshold(self, cuts: Array, dtype: np.dtype) -> tuple[str, Any]:
+        """The type and the value of the ByThreshold for these keys."""
         ascending = cuts[::-1].astype(keys.UNSIGNED[max(dtype.itemsize, 4)])
         lowest, shift, starts = _buckets(ascending)
         steps = int(np.diff(starts, append=len(cuts)).max()).bit_length()
@@ -51,16 +68,16 @@ class Counter:
         padded = np.full(size, np.iinfo(ascending.dtype).max, ascending.dtype)
         padded[: len(cuts)] = ascending
         self._tables = upload(padded), upload(starts)
-        self._template = f"count_in_bins<{{}}, ByThreshold<{score}, {size}, {steps}>>"
         addresses = (table.data.ptr for table in self._tables)
-        self._arguments = launch.words_argument(*addresses, len(cuts), lowest, shift), cells
+        name = f"ByThreshold<{launch.format_name(dtype)}, {size}, {steps}>"
+        return name, launch.words_argument(*addresses, len(cuts), lowest, shift)
 
     def count(self, stream: Stream, rows: Rows, audit: int, table: int) -> None:
         """Add the rows to the audit and the table at these addresses."""
         kind = rows.labels.dtype, rows.weights and rows.weights.dtype, rows.positive
         kernel = self._kernels.get(kind)
         if kernel is None:
-            kernel = launch.RowKernel(self._place, "count.cu", self._template, rows, self._hard)
+            kernel = launch.RowKernel(self._place, self._file, self._template, rows, self._hard)
             self._kernels[kind] = kernel
         kernel.launch(stream, rows, *self._arguments, audit, table)
 

@@ -1,0 +1,29 @@
+"""Each score's bin. NumPy's own search takes a wrong branch at every other step."""
+
+import numpy as np
+
+from gpumetrics._metrics.arrays import Array
+
+_FEW_SCORES = 1 << 10
+_FEW_CUTS = 48
+
+
+def cuts_reached(cuts: Array, scores: Array) -> Array:
+    """How many of the ascending cuts each score reaches, as a new array of intp."""
+    if scores.size <= _FEW_SCORES:
+        return cuts.searchsorted(scores, "right")
+    if len(cuts) <= _FEW_CUTS:
+        reached = np.zeros(scores.shape, np.uint8)
+        for cut in cuts:
+            reached += (scores >= cut).view(np.uint8)
+        return reached.astype(np.intp)
+    # All scores descend a search tree together. Node k leads to 2k or 2k + 1 on the next level.
+    depth = len(cuts).bit_length()
+    padded = cuts.take(np.arange(1 << depth), mode="clip")
+    nodes = np.zeros(scores.shape, np.intp)
+    for level in reversed(range(depth)):
+        pivots = padded[(1 << level) - 1 :: 2 << level].copy()
+        above = scores >= pivots.take(nodes, mode="wrap")
+        nodes += nodes
+        nodes += above
+    return np.minimum(nodes, len(cuts), out=nodes)

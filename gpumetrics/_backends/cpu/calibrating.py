@@ -1,0 +1,89 @@
+"""Summing probabilities and their losses into a reliability table."""
+
+import numpy as np
+
+from gpumetrics._backends import keys
+from gpumetrics._backends.cpu.binning import cuts_reached
+from gpumetrics._backends.cpu.screening import Block, TaskBlock
+from gpumetrics._metrics.arrays import Array
+from gpumetrics._metrics.calibration import Reliability
+
+
+class Calibrator:
+    def __init__(self, binning: Reliability, dtype: np.dtype) -> None:
+        self._binning = binning
+        self._cuts = binning.thresholds.cuts(dtype)
+
+    def add_rows(self, block: Block, table: Array) -> None:
+        positive, scores, weights = block
+        weights = None if weights is None else weights[None]
+        self.add_tasks((positive[None], scores[None], weights, None), table[None])
+
+    def add_tasks(self, block: TaskBlock, tables: Array) -> None:
+        positive, scores, weights, kept = block
+        scores = keys.widen(scores)
+        if kept is not None:
+            # A dropped row becomes one with no weight and a finite loss.
+            scores, positive = np.where(kept, scores, 0), positive & kept
+            weights = np.where(kept, 1 if weights is None else weights, 0)
+        weights = None if weights is None else weights.astype(np.float64, copy=False)
+        outcomes, values = positive.astype(np.float64), scores.astype(np.float64, copy=False)
+        with np.errstate(all="ignore"):
+            if self._binning.from_logits:
+                probabilities, losses = _from_logits(values, outcomes)
+            elif scores.size and (scores.min() < 0 or scores.max() > 1):
+                tables[:, -1, 2] += ((scores < 0) | (scores > 1)).sum(axis=1)
+                return
+            else:
+                probabilities, losses = values, _log_losses(values, outcomes, self._binning.floor)
+            squares = np.subtract(probabilities, outcomes, out=outcomes)
+            squares *= squares
+            tables[:, -1, 0] += _sums(squares, weights)
+            tables[:, -1, 1] += _sums(losses, weights)
+            self._add_to_bins(positive, scores, probabilities, weights, tables[:, :-1])
+
+    def _add_to_bins(
+        self, positive: Array, scores: Array, probabilities: Array, weights: Array, bins: Array
+    ) -> None:
+        tasks, count, _ = bins.shape
+        if count == 1:  # only the losses are wanted, and plain sums are quicker
+            for column, values in enumerate((~positive, positive, probabilities)):
+                bins[:, 0, column] += _sums(values, weights)
+            return
+        cells = cuts_reached(self._cuts, scores)
+        if tasks > 1:
+            cells += np.arange(0, tasks * count, count)[:, None]
+        cells += cells
+        cells += positive
+        if weights is not None:
+            weights, probabilities = weights.ravel(), probabilities * weights
+        masses, sums = (
+            np.bincount(cells.ravel(), amounts, 2 * tasks * count).reshape(tasks, count, 2)
+            for amounts in (weights, probabilities.ravel())
+        )
+        bins[..., :2] += masses
+        bins[..., 2] += sums[..., 0] + sums[..., 1]
+
+
+def _log_losses(probabilities: Array, outcomes: Array, floor: float) -> Array:
+    right = outcomes - 1
+    right += probabilities
+    np.abs(right, out=right)  # the probability of what happened
+    if floor:
+        right.clip(floor, 1 - floor, out=right)
+    return np.negative(np.log(right, out=right), out=right)
+
+
+def _from_logits(logits: Array, outcomes: Array) -> tuple[Array, Array]:
+    odds = np.exp(-np.abs(logits))  # of the less likely outcome, so they never overflow
+    losses = np.maximum(logits * (1 - 2 * outcomes), 0)
+    losses += np.log1p(odds)
+    return np.maximum(odds, logits >= 0) / (1 + odds), losses
+
+
+def _sums(values: Array, weights: Array | None) -> Array:
+    if weights is not None:
+        return np.einsum("ij,ij->i", values, weights)
+    if values.dtype.kind == "b" and len(values) == 1:
+        return np.count_nonzero(values)
+    return np.add.reduce(values, axis=1)

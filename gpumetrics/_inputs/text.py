@@ -1,0 +1,104 @@
+"""Text as small integers. Labels have two values, so two comparisons nearly always code them."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from gpumetrics._metrics.arrays import Array
+
+
+@dataclass(slots=True)
+class Coded:
+    """Positions in `names`, with the little of NumPy's interface that rows need."""
+
+    codes: Array
+    names: Array
+    """Distinct, and in any order. Some may not occur."""
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.codes.shape
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self.names.dtype
+
+    def reshape(self, shape: tuple[int, ...]) -> Self:
+        return type(self)(self.codes.reshape(shape), self.names)
+
+    def transpose(self, axes: tuple[int, ...]) -> Self:
+        return type(self)(self.codes.transpose(axes), self.names)
+
+    def __getitem__(self, index: Any) -> Self:
+        return type(self)(self.codes[index], self.names)
+
+    def equals(self, name: Any) -> Array:
+        names = self.names.tolist()
+        return self.codes == names.index(name) if name in names else np.zeros(self.shape, bool)
+
+
+def from_numpy(array: Array) -> Coded:
+    """Strings, bytes, or any objects that can be hashed."""
+    flat, coded = array.reshape(-1), None
+    if flat.size and flat.dtype.kind == "O":
+        # Equal objects are often one object, and addresses compare ten times sooner.
+        addresses = np.frombuffer(flat.tobytes(), np.uintp)
+        coded = _two_valued(lambda row: addresses == addresses[row], flat.item)
+    if flat.size and coded is None:
+        with suppress(TypeError):  # pandas' NA is neither equal nor unequal
+            coded = _two_valued(lambda row: flat == flat[row : row + 1], flat.item, flat.dtype)
+    return (coded or _hashed(flat)).reshape(array.shape)
+
+
+def from_pandas(array: Any) -> Coded:
+    """An extension array of strings or categories, with none missing."""
+    codes, names = (
+        (array.codes, array.categories) if array.dtype == "category" else array.factorize()
+    )
+    return Coded(codes, np.asarray(names, object))
+
+
+def from_polars(polars: Any, column: Any) -> Coded:
+    """Strings or categories, with no nulls."""
+    coded = _two_valued(lambda row: (column == column[row]).to_numpy(), column.__getitem__)
+    if coded is None:
+        names = column.unique().cast(polars.String)
+        return Coded(column.cast(polars.Enum(names)).to_physical().to_numpy(), names.to_numpy())
+    return coded
+
+
+def from_arrow(column: Any) -> Coded:
+    """Strings or a dictionary of them, with no nulls."""
+    encoded = column.dictionary_encode()
+    encoded = encoded.combine_chunks() if hasattr(encoded, "chunks") else encoded
+    # A dictionary may repeat a name.
+    names = _hashed(np.fromiter(encoded.dictionary.to_pylist(), object))
+    codes = encoded.indices.to_numpy()
+    is_distinct = len(names.names) == len(names.codes)
+    return Coded(codes, names.names[names.codes]) if is_distinct else names[codes]
+
+
+def _two_valued(
+    like_row: Callable[[int], Array], item: Callable[[int], Any], dtype: Any = object
+) -> Coded | None:
+    """The codes, unless there is a third value."""
+    first = like_row(0)
+    other = int(first.argmin())
+    if first[other]:
+        return Coded(np.zeros(len(first), np.uint8), np.fromiter([item(0)], object).astype(dtype))
+    second = like_row(other)
+    names = item(0), item(other)
+    if len(set(names)) < 2 or np.count_nonzero(first) + np.count_nonzero(second) < len(first):
+        return None
+    return Coded(second.view(np.uint8), np.fromiter(names, object).astype(dtype))
+
+
+def _hashed(flat: Array) -> Coded:
+    """Hashing is many times faster than sorting strings."""
+    items = flat.tolist()
+    numbers = {item: code for code, item in enumerate(set(items))}
+    codes = np.fromiter(map(numbers.__getitem__, items), np.intp, len(items))
+    return Coded(codes, np.fromiter(numbers, object).astype(flat.dtype))

@@ -1,0 +1,127 @@
+"""How well probabilities match outcomes, from a table of sums."""
+
+import math
+import operator
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from gpumetrics._metrics.arrays import Array, Value, check_total, read_only
+from gpumetrics._metrics.tables import aligned
+from gpumetrics._metrics.thresholds import Thresholds
+
+# A GPU keeps every bin in a block's shared memory.
+MOST_BINS = 1000
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Calibration:
+    """The losses of some probabilities, and their reliability table.
+
+    With `axis` or `groups` the losses are arrays, and the table's columns have the bins last.
+
+    >>> import gpumetrics as gm
+    >>> print(gm.calibration([0, 1, 0, 1], [0.25, 0.25, 0.5, 1], bins=2))
+    brier 0.2188, log_loss 0.5918, ece 0.2500
+    bin       count  predicted  observed
+    [0, 0.5)      2     0.2500    0.5000
+    [0.5, 1]      2     0.7500    0.5000
+    """
+
+    brier: Value
+    """The mean squared error."""
+    log_loss: Value
+    """In nats, with no clipping: a certainty that is wrong makes it inf."""
+    ece: Value
+    """The expected calibration error: the mean gap between `predicted` and `observed`."""
+    edges: Array
+    """The bins' bounds, from 0 to 1. A bin holds its lower bound, and the last also holds 1."""
+    count: Array
+    """Each bin's rows, or their weight."""
+    predicted: Array
+    """Each bin's mean probability, or NaN if it is empty."""
+    observed: Array
+    """Each bin's share of positives, or NaN if it is empty."""
+
+    def to_dict(self) -> dict[str, Array]:
+        """The table as data frames take it. Many tables follow one another, by `index`."""
+        tables, bins = math.prod(self.count.shape[:-1]), len(self.edges) - 1
+        index = {"index": np.arange(tables).repeat(bins)} if self.count.ndim > 1 else {}
+        bounds = {"low": np.tile(self.edges[:-1], tables), "high": np.tile(self.edges[1:], tables)}
+        columns = {name: getattr(self, name).ravel() for name in ("count", "predicted", "observed")}
+        return index | bounds | columns
+
+    def __repr__(self) -> str:
+        losses = {name: getattr(self, name) for name in ("brier", "log_loss", "ece")}
+        if self.count.ndim > 1:
+            return "\n".join(f"{name} {values}" for name, values in losses.items())
+        lines = [["bin", "count", "predicted", "observed"]]
+        table = zip(*(column.tolist() for column in self.to_dict().values()), strict=True)
+        for low, high, count, predicted, observed in table:
+            bounds = f"[{low:.4g}, {high:.4g}{']' if high == 1 else ')'}"
+            lines.append([bounds, f"{count:,.10g}", f"{predicted:.4f}", f"{observed:.4f}"])
+        summary = ", ".join(f"{name} {value:.4f}" for name, value in losses.items())
+        return "\n".join([summary, *aligned(lines)])
+
+
+class Reliability:
+    """Bins of probability, and how to read the float64 table that a backend sums into them.
+
+    A table has three columns. Each bin's line holds its negatives, its positives and its summed
+    probabilities. One more line holds the squared errors, the log losses, and the number of scores
+    that are not probabilities.
+    """
+
+    def __init__(self, edges: tuple[float, ...], from_logits: bool, floor: float) -> None:
+        self.edges = read_only(np.array(edges))
+        self.from_logits = from_logits
+        self.floor = floor
+        """The log loss takes no probability to be nearer than this to 0 or 1."""
+        self.thresholds = Thresholds(
+            [math.log(p / (1 - p)) if from_logits else p for p in edges[1:-1]]
+        )
+        self.shape = len(edges), 3
+
+    def check(self, table: Array) -> None:
+        if strays := int(table[..., -1, 2].sum()):
+            raise ValueError(
+                f"y_score must hold probabilities, but {strays:,} of its values lie outside "
+                "[0, 1]. If they are logits, pass from_logits=True."
+            )
+        with np.errstate(over="ignore"):
+            check_total(table[..., :-1, :2].sum(axis=(-1, -2)).max(initial=0))
+
+    def calibration(self, table: Array, weighted: bool) -> Calibration:
+        self.check(table)
+        positives, probabilities = table[..., :-1, 1], table[..., :-1, 2]
+        count = table[..., :-1, 0] + positives
+        sums = table[..., -1, 0], table[..., -1, 1], abs(probabilities - positives).sum(axis=-1)
+        with np.errstate(invalid="ignore"):
+            means = np.divide(sums, count.sum(axis=-1))
+            predicted, observed = probabilities / count, positives / count
+        brier, log_loss, ece = means.tolist() if means.ndim == 1 else means
+        count = count if weighted else count.astype(np.int64)
+        return Calibration(brier, log_loss, ece, self.edges, count, predicted, observed)
+
+
+# Backends cache what they prepare by the object.
+reliability = lru_cache(8)(Reliability)
+
+
+def read_edges(bins: Any) -> tuple[float, ...]:
+    """From a number of equal bins, or their edges."""
+    try:
+        edges = None if np.ndim(bins) == 0 else tuple(map(float, bins))
+        count = operator.index(bins) if edges is None else len(edges) - 1
+    except (TypeError, ValueError):
+        raise TypeError(f"bins must be an integer or a sequence of edges, not {bins!r}.") from None
+    if not 1 <= count <= MOST_BINS:
+        raise ValueError(f"bins must make from 1 to {MOST_BINS:,} bins, but makes {count:,}.")
+    if edges is None:
+        return tuple(edge / count for edge in range(count + 1))
+    if (edges[0], edges[-1]) != (0, 1) or not all(low < high for low, high in pairwise(edges)):
+        raise ValueError(f"The edges in bins must rise from 0 to 1, but are {bins!r}.")
+    return edges
