@@ -1,0 +1,209 @@
+"""The confusion matrix, and the scores that take in all of it at once."""
+
+import math
+from typing import Any, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from gpumetrics._metrics.counts import Counts
+from gpumetrics.sklearn._arguments import (
+    Label,
+    check_choice,
+    check_flag,
+    is_nan,
+    is_within,
+    read_labels,
+    refuse,
+)
+from gpumetrics.sklearn._table import Table, tabulate
+from gpumetrics.sklearn._warnings import warn, warn_undefined
+
+
+def confusion_matrix(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    labels: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    normalize: Literal["true", "pred", "all"] | None = None,
+) -> NDArray[Any]:
+    """The count of each true label (rows) and predicted label (columns), in the order of `labels`.
+
+    >>> confusion_matrix([0, 0, 1, 1], [0, 1, 1, 1])
+    array([[1, 1],
+           [0, 2]])
+    """
+    check_choice("normalize", normalize, "true", "pred", "all", None)
+    matrix = _matrix(tabulate(y_true, y_pred, sample_weight), labels)
+    if normalize is None:
+        return matrix
+    totals = matrix.sum(axis={"true": 1, "pred": 0, "all": None}[normalize], keepdims=True)
+    return matrix / np.where(totals, totals, 1)
+
+
+def accuracy_score(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    normalize: bool = True,
+    sample_weight: ArrayLike | None = None,
+) -> float:
+    """The share of predictions that are right, or their number without `normalize`.
+
+    >>> accuracy_score([0, 0, 1, 1], [0, 1, 1, 1])
+    0.75
+    """
+    check_flag("normalize", normalize)
+    counts = tabulate(y_true, y_pred, sample_weight).counts
+    return counts.accuracy if normalize else float(counts.tp + counts.tn)
+
+
+def balanced_accuracy_score(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    adjusted: bool = False,
+) -> float:
+    """The mean recall of the classes in `y_true`. With `adjusted`, chance gives 0.
+
+    >>> balanced_accuracy_score([0, 0, 0, 0, 1], [0, 0, 0, 1, 1])
+    0.875
+    """
+    check_flag("adjusted", adjusted)
+    table = tabulate(y_true, y_pred, sample_weight)
+    counts = table.counts
+    if counts.positives and counts.negatives:
+        return counts.youden_j if adjusted else counts.balanced_accuracy
+    warn("y_true holds one class only, so balanced accuracy is the recall of that class.")
+    if not adjusted:
+        return counts.accuracy
+    warn("With one class in y_true, adjusting for chance divides by zero.", RuntimeWarning)
+    return math.nan if counts.accuracy == 1 else -math.inf
+
+
+def matthews_corrcoef(
+    y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = None
+) -> float:
+    """The correlation between labels and predictions, or 0 if either is constant.
+
+    >>> matthews_corrcoef([0, 0, 0, 0, 1, 1], [0, 0, 0, 1, 1, 0])
+    0.25
+    """
+    table = tabulate(y_true, y_pred, sample_weight)
+    if len(table.labels) == 1:
+        warn(f"y_true and y_pred hold only the label {table.labels[0]!r}, so MCC is set to 0.")
+    mcc = table.counts.mcc
+    return 0.0 if math.isnan(mcc) else mcc
+
+
+def cohen_kappa_score(
+    y1: ArrayLike,
+    y2: ArrayLike,
+    *,
+    labels: ArrayLike | None = None,
+    weights: Literal["linear", "quadratic"] | None = None,
+    sample_weight: ArrayLike | None = None,
+    replace_undefined_by: float = np.nan,
+) -> float:
+    """Two raters' agreement beyond chance. With two classes, `weights` change nothing.
+
+    >>> cohen_kappa_score([0, 0, 1, 1], [0, 1, 1, 1])
+    0.5
+    """
+    check_choice("weights", weights, "linear", "quadratic", None)
+    if not (is_within(replace_undefined_by, -1, 1) or is_nan(replace_undefined_by)):
+        raise refuse("replace_undefined_by", replace_undefined_by, "NaN or between -1 and 1")
+    table = tabulate(y1, y2, sample_weight, ("y1", "y2"))
+    chosen = _chosen_labels(table, labels, "y1")
+    if all(label in chosen for label in table.labels):
+        kappa = table.counts.kappa
+        if not math.isnan(kappa):
+            return kappa
+    warn_undefined(
+        "Cohen's kappa is undefined, since the rows that count hold fewer than two labels. It is "
+        f"set to replace_undefined_by={replace_undefined_by}."
+    )
+    return replace_undefined_by
+
+
+def class_likelihood_ratios(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    labels: ArrayLike | None = None,
+    sample_weight: ArrayLike | None = None,
+    replace_undefined_by: float | dict[str, float] = np.nan,
+) -> tuple[float, float]:
+    """LR+ and LR-. The positive class is the second of `labels`, or else the greater label.
+
+    >>> class_likelihood_ratios([0, 0, 0, 0, 1, 1], [0, 0, 0, 1, 1, 1])
+    (4.0, 0.0)
+    """
+    lr_positive, lr_negative = _replacements(replace_undefined_by)
+    matrix = _matrix(tabulate(y_true, y_pred, sample_weight), labels)
+    if len(matrix) != 2:
+        raise ValueError(
+            f"Likelihood ratios need two labels, not {len(matrix)}. Pass "
+            "labels=[negative, positive]."
+        )
+    (tn, fp), (fn, tp) = matrix.tolist()
+    counts = Counts._of(tp, fp, fn, tn)
+    if not counts.positives:
+        warn_undefined("The likelihood ratios are undefined, since y_true has no positives.")
+        if counts.negatives:
+            warn("Without positives, a likelihood ratio is 0 divided by 0.", RuntimeWarning)
+    if fp:
+        lr_positive = counts.lr_positive
+    else:
+        _warn_replaced("LR+", "false positives", lr_positive)
+    if tn:
+        lr_negative = counts.lr_negative
+    else:
+        _warn_replaced("LR-", "true negatives", lr_negative)
+    return lr_positive, lr_negative
+
+
+def _matrix(table: Table, labels: ArrayLike | None) -> NDArray[Any]:
+    chosen = _chosen_labels(table, labels, "y_true")
+    matrix = np.zeros((len(chosen), len(chosen)), np.int64 if table.is_whole else np.float64)
+    places = {label: place for place, label in enumerate(chosen) if label in table.labels}
+    for label, row in places.items():
+        counts = table.counts_of(label)
+        for column in places.values():
+            matrix[row, column] = counts.tp if row == column else counts.fn
+    return matrix
+
+
+def _chosen_labels(table: Table, labels: ArrayLike | None, truth: str) -> list[Label]:
+    chosen = read_labels(labels)
+    if chosen is None:
+        chosen = table.labels
+    elif not any(table.counts_of(label, weighted=False).positives for label in chosen):
+        raise ValueError(f"labels={chosen} has no label that is in {truth}. Name at least one.")
+    if len(chosen) == 1:
+        warn(f"The confusion matrix has only the label {chosen[0]!r}. Pass both in labels=.")
+    return chosen
+
+
+def _replacements(given: Any) -> tuple[float, float]:
+    """What stands for an undefined LR+ and an undefined LR-."""
+    if not isinstance(given, dict):
+        if is_nan(given) or is_within(given, 1, 1):
+            return float(given), float(given)
+        raise refuse("replace_undefined_by", given, "NaN, 1.0 or a dict with 'LR+' and 'LR-'")
+    for key, lowest, highest in (("LR+", 1, math.inf), ("LR-", 0, 1)):
+        if not (is_within(given.get(key), lowest, highest) or is_nan(given.get(key))):
+            raise ValueError(
+                f"replace_undefined_by[{key!r}] must be NaN or between {lowest} and {highest}, "
+                f"not {given.get(key)!r}."
+            )
+    return float(given["LR+"]), float(given["LR-"])
+
+
+def _warn_replaced(ratio: str, lacking: str, value: float) -> None:
+    warn_undefined(
+        f"{ratio} is undefined, since there are no {lacking}, and is set to {value}. Choose the "
+        "value with replace_undefined_by=."
+    )

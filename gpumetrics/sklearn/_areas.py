@@ -1,0 +1,80 @@
+"""The areas under the ROC and precision-recall curves."""
+
+import math
+from typing import Literal, TypeAlias
+
+from numpy.typing import ArrayLike
+
+from gpumetrics._metrics import areas
+from gpumetrics.sklearn._arguments import (
+    Label,
+    check_choice,
+    check_pos_label,
+    is_within,
+    read_labels,
+    refuse,
+)
+from gpumetrics.sklearn._ranking import Scored
+from gpumetrics.sklearn._warnings import warn, warn_undefined
+
+Average: TypeAlias = Literal["micro", "macro", "samples", "weighted"] | None
+
+
+def roc_auc_score(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    average: Average = "macro",
+    sample_weight: ArrayLike | None = None,
+    max_fpr: float | None = None,
+    multi_class: Literal["raise", "ovr", "ovo"] = "raise",
+    labels: ArrayLike | None = None,
+) -> float:
+    """The area under the ROC curve, with the greater label as the positive one.
+
+    With two classes, `average`, `multi_class` and `labels` change nothing.
+
+    >>> roc_auc_score([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
+    0.75
+    """
+    check_choice("average", average, "micro", "macro", "samples", "weighted", None)
+    check_choice("multi_class", multi_class, "raise", "ovr", "ovo")
+    if max_fpr is not None and not (is_within(max_fpr, 0, 1) and max_fpr):
+        raise refuse("max_fpr", max_fpr, "above 0 and at most 1")
+    read_labels(labels)
+    area = Scored(y_true, y_score, sample_weight, None, _greater).area(areas.roc_area(max_fpr))
+    if math.isnan(area):
+        warn_undefined("ROC AUC is undefined, and so NaN, since y_true holds one class only.")
+    return area
+
+
+def average_precision_score(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    average: Average = "macro",
+    pos_label: Label = 1,
+    sample_weight: ArrayLike | None = None,
+) -> float:
+    """The step sum under the precision-recall curve. With two classes, `average` changes nothing.
+
+    >>> average_precision_score([0, 1, 0, 1], [0.1, 0.2, 0.3, 0.3])
+    0.5833333333333333
+    """
+    check_choice("average", average, "micro", "macro", "samples", "weighted", None)
+    if pos_label is None:
+        raise refuse("pos_label", pos_label, "a number, a bool or a string")
+    area = Scored(y_true, y_score, sample_weight, pos_label, _named).area(areas.PRECISION)
+    if math.isnan(area):
+        warn("y_true has no positives, so average precision is set to 0. Check pos_label.")
+        return 0.0
+    return area
+
+
+def _greater(_: Label, labels: list[Label]) -> Label:
+    return labels[-1]
+
+
+def _named(pos_label: Label, labels: list[Label]) -> Label:
+    check_pos_label(pos_label, labels)
+    return pos_label

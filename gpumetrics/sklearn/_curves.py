@@ -1,0 +1,223 @@
+"""The core's curve, with scikit-learn's choice and order of points."""
+
+import math
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, ParamSpec, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from gpumetrics._backends.keys import BFLOAT16
+from gpumetrics._metrics.arrays import Array, Result, map_blocks
+from gpumetrics._metrics.counts import Counts
+from gpumetrics._metrics.curve import Curve
+from gpumetrics._metrics.metric import Proportion
+from gpumetrics.sklearn._arguments import Label, check_flag
+from gpumetrics.sklearn._ranking import Scored
+from gpumetrics.sklearn._warnings import warn, warn_undefined
+
+Floats: TypeAlias = NDArray[np.float64]
+Arguments = ParamSpec("Arguments")
+_FLOAT64 = np.dtype(np.float64)
+
+
+def _options_by_position(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """scikit-learn 1.9 still takes these two keywords by position, with a warning."""
+
+    @wraps(function)
+    def lenient(*arguments: Any, **options: Any) -> Result:
+        if 2 < len(arguments) <= 4:
+            warn("Pass pos_label and sample_weight by keyword.", FutureWarning)
+            options.update(zip(("pos_label", "sample_weight"), arguments[2:], strict=False))
+            arguments = arguments[:2]
+        return function(*arguments, **options)
+
+    return lenient
+
+
+@_options_by_position
+def confusion_matrix_at_thresholds(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    pos_label: Label = None,
+    sample_weight: ArrayLike | None = None,
+) -> tuple[Floats, Floats, Floats, Floats, NDArray[Any]]:
+    """tn, fp, fn and tp at each distinct score, and those scores, from the highest down.
+
+    >>> tn, fp, fn, tp, thresholds = confusion_matrix_at_thresholds([0, 1, 1], [0.4, 0.3, 0.8])
+    >>> tp
+    array([1., 1., 2.])
+    """
+    scored = Scored(y_true, y_score, sample_weight, pos_label)
+    curve = scored.curve()
+    positives, negatives = curve._totals
+    # Fresh memory costs more than the arithmetic, so tp and fp are converted where they lie.
+    counted = _writable(curve._tp[1:]), _writable(curve._fp[1:])
+    tp, fp = counted[0].view(np.float64), counted[1].view(np.float64)
+    fn, tn = np.empty(len(tp)), np.empty(len(tp))
+
+    def fill(block: slice) -> None:
+        tp[block], fp[block] = counted[0][block], counted[1][block]
+        np.subtract(positives, tp[block], out=fn[block])
+        np.subtract(negatives, fp[block], out=tn[block])
+
+    map_blocks(fill, tp, len(tp))
+    return tn, fp, fn, tp, _as_scores(curve.thresholds, scored.scores.dtype)
+
+
+def roc_curve(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    pos_label: Label = None,
+    sample_weight: ArrayLike | None = None,
+    drop_intermediate: bool = True,
+) -> tuple[Floats, Floats, Floats]:
+    """FPR, TPR and their thresholds, from the origin, whose threshold is inf.
+
+    `drop_intermediate` drops each point that is midway between its neighbours.
+
+    >>> fpr, tpr, thresholds = roc_curve([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
+    >>> tpr
+    array([0. , 0.5, 0.5, 1. , 1. ])
+    """
+    check_flag("drop_intermediate", drop_intermediate)
+    curve = Scored(y_true, y_score, sample_weight, pos_label).curve()
+    positives, negatives = curve._totals
+    if drop_intermediate:
+        kept = _bends(curve._tp)
+        # With one row at each point, the negatives bend just where the positives do.
+        if sample_weight is not None or len(curve) < positives + negatives:
+            kept |= _bends(curve._fp)
+        curve = _thinned(curve, kept)
+    if not negatives:
+        warn_undefined("y_true has no negatives, so every false positive rate is NaN.")
+    if not positives:
+        warn_undefined("y_true has no positives, so every true positive rate is NaN.")
+    return *curve.roc(), _from_infinity(curve.thresholds)
+
+
+def precision_recall_curve(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    pos_label: Label = None,
+    sample_weight: ArrayLike | None = None,
+    drop_intermediate: bool = False,
+) -> tuple[Floats, Floats, NDArray[Any]]:
+    """Precision and recall at ascending thresholds, and then the point (1, 0), which has none.
+
+    `drop_intermediate` drops each point that has the recall of both its neighbours.
+
+    >>> precision, recall, thresholds = precision_recall_curve([0, 1, 1], [0.4, 0.3, 0.8])
+    >>> recall
+    array([1. , 0.5, 0.5, 0. ])
+    """
+    check_flag("drop_intermediate", drop_intermediate)
+    scored = Scored(y_true, y_score, sample_weight, pos_label)
+    curve = scored.curve()
+    if drop_intermediate:
+        curve = _thinned(curve, _beside_a_rise(curve._tp, keep_first=True))
+    precision, recall = _ascending_rates(curve, slice(None), Counts.precision, Counts.recall)
+    if not curve._totals.positives:
+        warn("y_true has no positives, so recall is set to 1 at every threshold.")
+        recall.fill(1)
+    precision[-1], recall[-1] = 1, 0
+    return precision, recall, _as_scores(curve.thresholds, scored.scores.dtype)[::-1]
+
+
+def det_curve(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    pos_label: Label = None,
+    sample_weight: ArrayLike | None = None,
+    drop_intermediate: bool = False,
+) -> tuple[Floats, Floats, Floats]:
+    """FPR and FNR at ascending thresholds, from the last with FNR 0 to the first with FPR 0.
+
+    `drop_intermediate` drops each point that has the FNR of both its neighbours.
+
+    >>> fpr, fnr, thresholds = det_curve([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
+    >>> fnr
+    array([0. , 0.5, 0.5])
+    """
+    check_flag("drop_intermediate", drop_intermediate)
+    scored = Scored(y_true, y_score, sample_weight, pos_label)
+    curve = scored.curve()
+    if len(scored.labels) == 1:
+        raise ValueError(f"A DET curve needs two labels, but y_true holds only {scored.labels}.")
+    if drop_intermediate:
+        curve = _thinned(curve, _beside_a_rise(curve._tp, keep_first=False))
+    positives, negatives = curve._totals
+    if not (positives and negatives):
+        warn("One class has no rows that count, so its error rate is NaN.", RuntimeWarning)
+    first, last = curve._fp.searchsorted(0, "right") - 1, curve._tp.searchsorted(positives)
+    fpr, fnr = _ascending_rates(curve, slice(first, last + 1), Counts.fpr, Counts.fnr)
+    # The origin's threshold is inf, and only adding that needs a copy.
+    thresholds = curve.thresholds[first - 1 : last] if first else curve.thresholds[:last]
+    thresholds = _as_scores(thresholds, _FLOAT64) if first else _from_infinity(thresholds)
+    return fpr, fnr, thresholds[::-1]
+
+
+def _ascending_rates(curve: Curve, points: slice, *rates: Proportion) -> list[Floats]:
+    """Some rates at these points, of which the origin is number 0, from the last to the first."""
+    tp, fp = curve._tp[points][::-1], curve._fp[points][::-1]
+    positives, negatives = curve._totals
+    columns = [np.empty(len(tp)) for _ in rates]
+
+    def fill(block: slice) -> None:
+        hits, alarms = tp[block].astype(np.float64), fp[block].astype(np.float64)
+        counts = Counts._of(hits, alarms, positives - hits, negatives - alarms)
+        with np.errstate(invalid="ignore"):
+            for rate, column in zip(rates, columns, strict=True):
+                np.divide(*rate.part_and_whole(counts), out=column[block])
+
+    map_blocks(fill, tp, len(tp))
+    return columns
+
+
+def _bends(counts: Array) -> Array:
+    """Where the step differs from the one before, and the first point after the origin."""
+    steps = counts[1:] - counts[:-1]
+    kept = np.empty(len(counts), bool)
+    np.not_equal(steps[1:], steps[:-1], out=kept[1:-1])
+    kept[1] = True
+    return kept
+
+
+def _beside_a_rise(tp: Array, keep_first: bool) -> Array:
+    """Where `tp` differs from a neighbour, and perhaps the first point after the origin."""
+    kept = np.empty(len(tp), bool)
+    np.not_equal(tp[2:], tp[:-2], out=kept[1:-1])
+    kept[1] |= keep_first
+    return kept
+
+
+def _thinned(curve: Curve, kept: Array) -> Curve:
+    """The curve through these points, the origin and the last."""
+    kept[0] = kept[-1] = True
+    points = kept.nonzero()[0]
+    tp, fp = curve._tp.take(points), curve._fp.take(points)
+    points -= 1
+    return Curve(curve.thresholds.take(points[1:]), tp, fp)
+
+
+def _from_infinity(thresholds: Array) -> Floats:
+    longer = np.empty(len(thresholds) + 1)
+    longer[0], longer[1:] = math.inf, thresholds
+    return longer
+
+
+def _as_scores(thresholds: Array, dtype: np.dtype) -> NDArray[Any]:
+    """Thresholds in the scores' type, if NumPy has it."""
+    return _writable(thresholds if dtype == BFLOAT16 else thresholds.astype(dtype, copy=False))
+
+
+def _writable(array: Array) -> Array:
+    """Take over an array of a curve that nobody else will see."""
+    if isinstance(array.base, np.ndarray):
+        array.base.setflags(write=True)
+    array.setflags(write=True)
+    return array
