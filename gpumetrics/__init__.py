@@ -15,6 +15,8 @@ from gpumetrics._metrics.calibration import Calibration
 from gpumetrics._metrics.counts import Counts
 from gpumetrics._metrics.curve import Curve
 from gpumetrics._metrics.tuning import OperatingPoint
+from gpumetrics._report.build import report
+from gpumetrics._report.report import Report
 from gpumetrics._uncertainty.compare import compare
 from gpumetrics._uncertainty.interval import interval
 from gpumetrics._uncertainty.results import Comparison, Estimate, Selection
@@ -31,6 +33,7 @@ __all__ = [
     "CurveMeter",
     "Estimate",
     "OperatingPoint",
+    "Report",
     "Selection",
     "average_precision",
     "best_threshold",
@@ -40,6 +43,7 @@ __all__ = [
     "confusion",
     "curve",
     "interval",
+    "report",
     "roc_auc",
     "select",
 ]

@@ -18,6 +18,7 @@ from gpumetrics._metrics.counts import Counts
 from gpumetrics._metrics.curve import Curve
 from gpumetrics._metrics.thresholds import HARD, ThresholdLike, read_thresholds
 from gpumetrics._metrics.tuning import Constraints, Goal, MetricLike, OperatingPoint
+from gpumetrics._metrics.windows import WindowedCurve
 from gpumetrics._segments import Segments
 
 
@@ -106,7 +107,10 @@ def curve(
     >>> tpr
     array([0. , 0.5, 0.5, 1. , 1. ])
     """
-    return _curve(Batch(y_true, y_score, sample_weight, pos_label, where, nan_policy, backend))
+    batch = Batch(y_true, y_score, sample_weight, pos_label, where, nan_policy, backend)
+    result = batch.backend.curve(batch.rows, batch.audit)
+    batch.check()
+    return result
 
 
 def roc_auc(
@@ -193,11 +197,11 @@ def best_threshold(
     batch = Batch(y_true, y_score, sample_weight, pos_label, where, nan_policy, backend, axis)
     if batch.tasks or groups is not None:
         return Segments(batch, groups).best(goal)
-    return _curve(batch)._best(goal)
+    return windowed_curve(batch)._best(goal)
 
 
-def _curve(batch: Batch) -> Curve:
-    result = batch.backend.curve(batch.rows, batch.audit)
+def windowed_curve(batch: Batch) -> WindowedCurve:
+    result = batch.backend.windowed_curve(batch.rows, batch.audit)
     batch.check()
     return result
 

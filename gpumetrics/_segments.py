@@ -32,7 +32,9 @@ class Segments:
         scores = batch.rows.scores
         # Groups are gathered where the scores are, even if another backend then takes them.
         self._home: Backend = NUMPY if type(scores) is np.ndarray else batch.backend
-        self._groups = None if groups is None else Groups(groups, scores.shape[-1], self._home)
+        if groups is not None and not isinstance(groups, Groups):
+            groups = Groups(groups, scores.shape[-1], self._home)
+        self._groups: Groups | None = groups
         self._keys = None if self._groups is None else self._groups.keys
         self._group_count = 1 if self._keys is None else len(self._keys)
         self._shape = batch.tasks + (() if self._keys is None else (self._group_count,))
@@ -57,7 +59,7 @@ class Segments:
 
     def best(self, goal: Goal) -> OperatingPoint:
         def of_one(rows: Rows, audit: Audit) -> tuple[Any, ...]:
-            point = self._backend.curve(rows, audit)._best(goal)
+            point = self._backend.windowed_curve(rows, audit)._best(goal)
             return (
                 point.threshold,
                 point.value,

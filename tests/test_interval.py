@@ -10,6 +10,7 @@ from scipy import integrate, stats
 
 import gpumetrics as gm
 from gpumetrics._uncertainty import resampling
+from gpumetrics._uncertainty.panel import OUTLINE_STEPS
 from tests.support import BFLOAT16, model
 
 
@@ -83,8 +84,8 @@ def test_thinning_a_long_curve_keeps_its_interval(monkeypatch, metric, prevalenc
     rng = np.random.default_rng(0)
     labels = rng.random(15_000) < prevalence
     scores, widths = rng.normal(size=len(labels)) + shift * labels, []
-    for segments in (256, math.inf):
-        monkeypatch.setattr(resampling, "MOST_SEGMENTS", segments)
+    for steps in (OUTLINE_STEPS, len(labels)):
+        monkeypatch.setattr("gpumetrics._uncertainty.interval.OUTLINE_STEPS", steps)
         estimate = gm.interval(labels, scores, metric, method="bootstrap", rng=0)
         widths.append(estimate.high - estimate.low)
     assert widths[0] == pytest.approx(widths[1], rel=0.12)

@@ -14,6 +14,7 @@ from gpumetrics._metrics.calibration import Reliability
 from gpumetrics._metrics.curve import Curve
 from gpumetrics._metrics.stack import CurveStack
 from gpumetrics._metrics.thresholds import Paired, Thresholds
+from gpumetrics._metrics.windows import WindowedCurve
 
 Column: TypeAlias = Any
 """A NumPy array or a `CudaArray`, of a type in `keys` or bool."""
@@ -126,6 +127,9 @@ class Backend(Protocol):
 
     def curve(self, rows: Rows, audit: Audit) -> Curve:
         """The curve of one task, where the scores live."""
+
+    def windowed_curve(self, rows: Rows, audit: Audit) -> WindowedCurve:
+        """The same, for a reader who does not need it whole."""
 
     def area(self, rows: Rows, area: Area, audit: Audit) -> float:
         """An area under one task's curve, which need not be built."""

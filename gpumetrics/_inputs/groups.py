@@ -1,24 +1,38 @@
 """Rows by group, laid out as matrices so that a backend can treat each group as a task."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from gpumetrics._backends import keys
-from gpumetrics._backends.cpu.sorting import sort_in_threads
+from gpumetrics._backends.cpu.sorting import sorted_with_order
 from gpumetrics._backends.protocol import Backend, Column
 from gpumetrics._inputs.arrays import NUMERIC, adopt
 from gpumetrics._inputs.columns import is_text
 from gpumetrics._inputs.shapes import Layout
-from gpumetrics._metrics.arrays import Array, on_host, to_host
-from gpumetrics._threads import threads_for
+from gpumetrics._metrics.arrays import Array, to_host
+
+# A group of 2 ** _ALONE rows is worth a call of its own, and then needs no padding.
+_ALONE = 18
 
 
 class Groups:
-    """The distinct keys, ascending, and which rows have each. Row numbers live on `home`."""
+    """The distinct keys, ascending, and which rows have each. Row numbers live on `home`.
 
-    def __init__(self, groups: Any, rows: int, home: Backend, argument: str = "groups") -> None:
+    With `among`, only those rows exist. More than `most` keys raise.
+    """
+
+    def __init__(
+        self,
+        groups: Any,
+        rows: int,
+        home: Backend,
+        argument: str = "groups",
+        among: Array | None = None,
+        most: float = math.inf,
+    ) -> None:
         column, missing = adopt(groups, argument)
         if missing is not None:
             _refuse_missing(missing, argument)
@@ -29,17 +43,24 @@ class Groups:
             codes = home.array(column)
             if codes.dtype.kind == "f":
                 _refuse_missing(codes != codes, argument)
-            self._order, ordered = _sorted(codes)
+            if among is not None:
+                codes, rows = codes.take(home.bring(among)), len(among)
+            self._order, ordered = sorted_with_order(codes)
             changes = to_host(np.flatnonzero(ordered[1:] != ordered[:-1])) + 1
             self._starts = np.concatenate(([0], changes))[:rows]
-            present = to_host(codes[self._order[self._starts]])
+            if len(self._starts) > most:
+                raise ValueError(
+                    f"{argument} has {len(self._starts):,} keys, but the limit here is {most:,}. "
+                    "Merge the rare ones."
+                )
+            present = to_host(ordered[self._starts])
             self.keys = present if names is None else names[present]
-        self._sizes = np.diff(self._starts, append=rows)
+        self.sizes = np.diff(self._starts, append=rows)
 
     def numbers(self) -> Array:
         """Each row's group, for groups on the host."""
         numbers = np.empty(len(self._order), np.int64)
-        numbers[self._order] = np.arange(len(self._sizes)).repeat(self._sizes)
+        numbers[self._order] = np.arange(len(self.sizes)).repeat(self.sizes)
         return numbers
 
     def matrices(self, most_cells: int) -> Iterator[tuple[Array, Array, Array | None]]:
@@ -47,15 +68,17 @@ class Groups:
 
         Groups within a factor of two in size go together, so at most half is padding.
         """
-        size_classes = np.frexp(self._sizes)[1]
+        size_classes = np.frexp(self.sizes)[1]
         for size_class in np.unique(size_classes):
             alike = np.flatnonzero(size_classes == size_class)
-            step = max(most_cells >> int(size_class), 1)
+            step = max(most_cells >> int(size_class), 1) if size_class <= _ALONE else 1
             for start in range(0, len(alike), step):
                 members = alike[start : start + step]
-                yield members, *self._matrix(self._starts[members], self._sizes[members])
+                yield members, *self._matrix(self._starts[members], self.sizes[members])
 
     def _matrix(self, starts: Array, sizes: Array) -> tuple[Array, Array | None]:
+        if len(sizes) == 1:
+            return self._order[None, starts[0] : starts[0] + sizes[0]], None
         padded = sizes.min() < sizes.max()
         with self._home.scope():
             starts, sizes, steps = map(self._home.bring, (starts, sizes, np.arange(sizes.max())))
@@ -91,22 +114,3 @@ def _as_codes(column: Column, argument: str) -> tuple[Column, Array | None]:
     ranks = np.zeros(len(column.names), np.min_scalar_type(len(order)))
     ranks[order] = np.arange(len(order))
     return ranks[column.codes], column.names[order]
-
-
-def _sorted(codes: Array) -> tuple[Array, Array]:
-    """The order that sorts the codes, and something that changes in it just where they do."""
-    if on_host(codes) and codes.dtype.kind in "iu" and 0 < len(codes) < 1 << 32:
-        lowest = int(codes.min())
-        if int(codes.max()) - lowest < 1 << 32:
-            # With the row's number below its code, a plain sort does, several times sooner.
-            words = codes.astype(np.uint64)
-            words -= lowest % (1 << 64)
-            words <<= 32
-            order = np.arange(len(codes), dtype=np.uint64)
-            words |= order
-            sort_in_threads([words], threads_for(len(words)))
-            np.bitwise_and(words, 0xFFFFFFFF, out=order)
-            words >>= 32
-            return order.view(np.int64), words
-    order = codes.argsort()
-    return order, codes.take(order)

@@ -35,6 +35,15 @@ def to_host(array: Array) -> Array:
     return array if on_host(array) else array.get()
 
 
+def like(other: Array, values: Array) -> Array:
+    """Host values where another array lives."""
+    if on_host(other):
+        return values
+    moved = np.empty_like(other, values.dtype, shape=values.shape)
+    moved.set(np.ascontiguousarray(values))
+    return moved
+
+
 def read_only(array: Array) -> Array:
     if isinstance(array, np.ndarray):
         array.setflags(write=False)

@@ -13,7 +13,6 @@ from gpumetrics._metrics.arrays import (
     Array,
     Result,
     Scope,
-    check_total,
     map_blocks,
     on_host,
     read_only,
@@ -21,20 +20,14 @@ from gpumetrics._metrics.arrays import (
 )
 from gpumetrics._metrics.counts import Counts
 from gpumetrics._metrics.thresholds import ThresholdLike, Thresholds
-from gpumetrics._metrics.tuning import (
-    INFEASIBLE,
-    Constraints,
-    Goal,
-    MetricLike,
-    OperatingPoint,
-    ties_for_best,
-)
+from gpumetrics._metrics.tuning import Constraints, Goal, MetricLike, OperatingPoint
+from gpumetrics._metrics.windows import Window, WindowedCurve
 
 # A shorter curve is reduced sooner on the host, copy included, than by a GPU's dozens of launches.
 SHORT = 1 << 16
 
 
-class Curve:
+class Curve(WindowedCurve):
     """The confusion matrix at each distinct score, from the highest down.
 
     `gpumetrics.curve` makes one. Its arrays are NumPy's, or CuPy's if the scores were on a GPU.
@@ -52,10 +45,8 @@ class Curve:
     def __init__(self, thresholds: Array, tp: Array, fp: Array, scope: Scope = nullcontext) -> None:
         # tp and fp are one longer than the thresholds: they begin at the origin.
         self._thresholds, self._tp, self._fp = map(read_only, (thresholds, tp, fp))
-        self._scope = scope
         with scope():
-            self._totals = areas.Totals(tp[-1].item(), fp[-1].item())
-        check_total(sum(self._totals))
+            super().__init__(areas.Totals(tp[-1].item(), fp[-1].item()), scope)
 
     @property
     def thresholds(self) -> Array:
@@ -85,19 +76,22 @@ class Curve:
     @cached_property
     def ks(self) -> float:
         """The Kolmogorov-Smirnov statistic: the largest gap, either way, between TPR and FPR."""
-        curve = self._nearby()
-        with curve._scope():
-            return max(curve._map(lambda counts: float(abs(counts.youden_j).max())))
+        if not all(self._totals):
+            return math.nan
+        return max(self._map_windows(lambda w: float(abs(self._counts(w.tp, w.fp).youden_j).max())))
 
     @cached_property
     def eer(self) -> float:
         """The equal error rate: where the ROC curve's straight segments cross FPR = FNR."""
         if not all(self._totals):
             return math.nan
-        curve = self._nearby()
-        with curve._scope():
-            after = sum(curve._map(lambda counts: int((counts.fpr < counts.fnr).sum())))
-        segment = curve._take(np.array([after - 1, after]))
+
+        def points_before(window: Window) -> int:
+            counts = self._counts(window.tp[1:], window.fp[1:])
+            return int((counts.fpr < counts.fnr).sum())
+
+        before = sum(self._map_windows(points_before))
+        segment = self._take(np.array([before, before + 1]))
         (fpr0, fpr1), (gap0, gap1) = segment.fpr, segment.fnr - segment.fpr
         return float(fpr0 + (fpr1 - fpr0) * gap0 / (gap0 - gap1))
 
@@ -149,32 +143,20 @@ class Curve:
             tp, fp = self._tp.astype(np.int64), self._fp.astype(np.int64)
         return type(self)(self._thresholds, tp, fp, self._scope)
 
-    def _best(self, goal: Goal) -> OperatingPoint:
-        curve = self.to_numpy() if goal.calls_user_code else self._nearby()
+    def _map_windows(
+        self, function: Callable[[Window], Result], threaded: bool = True
+    ) -> list[Result]:
+        curve = self._nearby()
 
-        def contenders(block: slice) -> tuple[Array, Array]:
-            """The block's best points and their merits. The curve's best are among all blocks'."""
-            merits = goal.merits(curve._counts(curve._tp[block], curve._fp[block]))
-            if block.start == 0 and not curve._may_flag_nothing():
-                merits[0] = math.nan
-            ties = np.flatnonzero(ties_for_best(merits[None]))
-            return ties + block.start, merits[ties]
+        def apply(block: slice) -> Result:
+            def thresholds_at(positions: Array) -> Array:
+                return to_host(curve._thresholds[positions + (block.start - 1)])
+
+            points = slice(block.start, block.stop + 1)
+            return function(Window(curve._tp[points], curve._fp[points], thresholds_at))
 
         with curve._scope():
-            found = map_blocks(contenders, curve._tp, len(curve._tp), not goal.calls_user_code)
-            points, merits = map(np.concatenate, zip(*found, strict=True))
-            chosen = goal.choose(merits, curve._tp[points], curve._fp[points])
-            if chosen is None:
-                return INFEASIBLE
-            index, value = int(points[chosen[0]]), chosen[1]
-            threshold = curve._thresholds[index - 1].item() if index else math.inf
-        return OperatingPoint(threshold, value, curve._take(index), feasible=True)
-
-    def _may_flag_nothing(self) -> bool:
-        """Whether threshold inf gives the first entry: not with a score of inf, nor in a window
-        that lacks the highest score."""
-        highest = self._thresholds[0].item() if len(self) else math.inf
-        return highest != math.inf and not (self._tp[0] or self._fp[0])
+            return map_blocks(apply, curve._tp, len(curve), threaded)
 
     def _within(self, above: list[Any], below: list[Any]) -> Self:
         """This curve as a window on a longer one, given the positives and negatives outside it."""
@@ -183,19 +165,6 @@ class Curve:
         window = type(self)(self._thresholds, tp, fp, self._scope)
         window._totals = areas.Totals(*map(sum, zip(window._totals, below, strict=True)))
         return window
-
-    def _area(self, area: areas.Area) -> float:
-        return area.value(lambda: self._folds(area), self._totals)
-
-    def _folds(self, area: areas.Area) -> list[areas.Sum]:
-        curve, totals = self._nearby(), self._totals
-
-        def fold(block: slice) -> areas.Sum:
-            stretch = slice(block.start, block.stop + 1)
-            return area.fold(curve._tp[stretch], curve._fp[stretch], totals)
-
-        with curve._scope():
-            return map_blocks(fold, curve._tp, len(curve))
 
     def _points_reaching(self, cuts: Array) -> Array:
         """Bisect for all cuts at once. The host compares, since CuPy flushes subnormals to zero."""
@@ -209,22 +178,10 @@ class Curve:
     def _nearby(self) -> Self:
         return self.to_numpy() if len(self) < SHORT else self
 
-    def _counts(self, tp: Array, fp: Array, scope: Scope = nullcontext) -> Counts:
-        positives, negatives = self._totals
-        return Counts._of_arrays(tp, fp, positives - tp, negatives - fp, scope=scope)
-
     def _take(self, index: Array) -> Counts:
         """The counts, on the host, after so many points."""
         with self._scope():
             return self._counts(to_host(self._tp[index]), to_host(self._fp[index]))
-
-    def _map(self, function: Callable[[Counts], Result]) -> list[Result]:
-        """Apply a function to the counts, from the origin on, a block at a time."""
-
-        def apply(block: slice) -> Result:
-            return function(self._counts(self._tp[block], self._fp[block]))
-
-        return map_blocks(apply, self._tp, len(self._tp))
 
     def __len__(self) -> int:
         return len(self._thresholds)

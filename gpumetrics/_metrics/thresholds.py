@@ -108,6 +108,13 @@ def read_thresholds(threshold: ThresholdLike) -> Thresholds:
 _remembered = lru_cache(8)(Thresholds)
 
 
+def one_threshold(threshold: Any) -> Thresholds:
+    read = Thresholds(threshold)
+    if not read.is_scalar:
+        raise TypeError("threshold must be one number for each model here, not a sequence.")
+    return read
+
+
 def _plain(threshold: Any) -> Any:
     """A Python scalar or list, from whatever holds the thresholds."""
     if isinstance(threshold, OperatingPoint):

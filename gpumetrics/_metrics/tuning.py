@@ -19,6 +19,8 @@ Constraints: TypeAlias = Mapping[Any, float] | None
 
 # Values this close to the best, relatively, tie with it: a few ulps.
 _TIE = 4 * math.ulp(1.0)
+# Far more than rounding can carry a value past a bound on it.
+_SLACK = 1e-9
 
 
 @dataclass(frozen=True)
@@ -89,18 +91,22 @@ INFEASIBLE = OperatingPoint(
 class Goal:
     """A metric to make as good as possible, under constraints."""
 
-    def __init__(self, metric: MetricLike, at_least: Constraints, at_most: Constraints) -> None:
-        self._metric = Measure(metric, "metric")
+    def __init__(
+        self,
+        metric: MetricLike,
+        at_least: Constraints,
+        at_most: Constraints,
+        argument: str = "metric",
+    ) -> None:
+        self._metric = Measure(metric, argument)
         self.bounds = _bounds(at_least, "at_least", ge) + _bounds(at_most, "at_most", le)
 
     @property
     def calls_user_code(self) -> bool:
         return self._metric.is_custom or any(bound.measure.is_custom for bound in self.bounds)
 
-    def choose(self, merits: Array, tp: Array, fp: Array) -> tuple[int, float] | None:
+    def choose(self, merits: Array, tp: Array, fp: Array) -> tuple[int, float]:
         """The index and value of the best point, given all of them from the highest threshold."""
-        if not (merits == merits).any():
-            return None
         index, value = self.choose_in_rows(merits[None], tp[None], fp[None])
         return int(index[0, 0]), float(value[0])
 
@@ -117,8 +123,7 @@ class Goal:
         """The best among the winners of a curve's windows, given from the highest threshold."""
         merits = np.array([point.value for point in points]) * self._metric.better
         tp, fp = np.array([(point.counts.tp, point.counts.fp) for point in points]).T
-        chosen = self.choose(merits, tp, fp)
-        return INFEASIBLE if chosen is None else points[chosen[0]]
+        return points[self.choose(merits, tp, fp)[0]]
 
     def merits(self, counts: Counts) -> Array:
         """The metric, signed so that higher is better, and NaN where a constraint fails."""
@@ -126,6 +131,24 @@ class Goal:
         for bound in self.bounds:
             merits = np.where(bound.holds(bound.measure(counts)), merits, math.nan)
         return merits
+
+    def may_hold_best(self, corners: Counts) -> Array:
+        """Which boxes may, given a column of four corners for each, of which the first is a point.
+
+        This needs each metric to be monotonic in tp and in fp, as the tests check of every one.
+        """
+        merits = self._metric(corners) * float(self._metric.better)
+        reached, ceilings = merits[0], merits.max(axis=0)
+        possible = np.ones_like(ceilings, bool)
+        for bound in self.bounds:
+            values = bound.measure(corners)
+            reached = np.where(bound.holds(values[0]), reached, math.nan)
+            margin = _SLACK * (abs(values) + 1)
+            is_near = bound.holds(values + margin) | bound.holds(values - margin)
+            possible &= (is_near | ~np.isfinite(values)).any(axis=0)
+        best = np.fmax(reached, -math.inf).max()
+        # A corner that is NaN bounds nothing.
+        return possible & ~(ceilings < best - _SLACK * (abs(best) + 1))
 
 
 def pick(matrix: Array, column: Array) -> Array:

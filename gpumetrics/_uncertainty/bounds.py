@@ -31,13 +31,15 @@ class Evidence:
     def of(cls, panel: Panel) -> "Evidence":
         def worth(members: Array) -> float:
             """Kish's effective size, with a cluster as one heavy row."""
-            masses = members * (1.0 if panel.weights is None else panel.weights)
+            if panel.is_plain:
+                return int(np.count_nonzero(members))
+            masses = members if panel.weights is None else members * panel.weights
             if panel.clusters is not None:
                 masses = np.bincount(panel.clusters, masses)
             if not masses.any():
                 return 0.0
-            masses = masses / masses.max()
-            return float(masses.sum() ** 2 / (masses**2).sum())
+            masses = masses / np.float64(masses.max())
+            return float(masses.sum() ** 2 / np.square(masses, out=masses).sum())
 
         evidence = cls.of_rows(worth(panel.positive), worth(~panel.positive))
         if panel.clusters is not None:

@@ -15,11 +15,14 @@ from gpumetrics._metrics.thresholds import Thresholds
 from gpumetrics._metrics.tuning import MetricLike
 from gpumetrics._uncertainty import formulas
 from gpumetrics._uncertainty.bounds import Evidence
+from gpumetrics._uncertainty.bundled import BundleSample
 from gpumetrics._uncertainty.formulas import Bounds, special
 from gpumetrics._uncertainty.panel import Panel, RowOptions, named_models, thresholds_by_model
 from gpumetrics._uncertainty.question import Question
-from gpumetrics._uncertainty.resampling import resample_cells, resample_rows
+from gpumetrics._uncertainty.ranked import Ranked
+from gpumetrics._uncertainty.resampling import resample, resample_cells, sample_of
 from gpumetrics._uncertainty.results import Comparison, Difference
+from gpumetrics._uncertainty.sample import Sample
 
 
 class _Test(NamedTuple):
@@ -76,16 +79,28 @@ def compare(
     options = RowOptions(sample_weight, pos_label, where, nan_policy, backend)
     panel = Panel(y_true, named, options, clusters, hard=not question.area and threshold is None)
     cuts = thresholds_by_model(1 if threshold is None else threshold, list(named), panel.names)
+    return compare_in(panel, question, baseline, cuts)
 
+
+def compare_in(
+    panel: Panel,
+    question: Question,
+    baseline: Hashable,
+    cuts: dict[Hashable, Thresholds],
+    sample: Sample | None = None,
+) -> Comparison:
+    """Given bundles, it uses them for AUROC too, since DeLong's test takes 60 bytes a row."""
+    metric = question.metric
     if not panel.units:
-        method, tests = "bootstrap", [_Test(math.nan, (math.nan, math.nan), math.nan)] * len(named)
-    elif panel.is_plain and metric == "roc_auc":
+        method, tests = "bootstrap", [_Test(math.nan, (math.nan, math.nan), math.nan)] * len(cuts)
+    elif panel.is_plain and metric == "roc_auc" and not isinstance(sample, BundleSample):
         method, tests = "delong", list(_delong(panel, question, baseline))
     elif panel.is_plain and not question.area:
         method = "mcnemar" if metric == "accuracy" else "bootstrap"
         tests = list(_from_decisions(panel, question, baseline, cuts, method))
     else:
-        method, tests = "bootstrap", list(_from_rows(panel, question, baseline, cuts))
+        sample = sample or sample_of(panel, question.rng)
+        method, tests = "bootstrap", list(_from_sample(panel, sample, question, baseline, cuts))
 
     own = panel.names.index(baseline)
     adjusted = formulas.holm([test.p_value for test in tests[:own] + tests[own + 1 :]])
@@ -99,7 +114,7 @@ def compare(
 
 def _delong(panel: Panel, question: Question, baseline: Hashable) -> Iterator[_Test]:
     def read(name: Hashable) -> tuple[float, Array]:
-        model = panel.rank(name)
+        model = Ranked.of(panel, name)
         with panel.backend.scope():
             area = question.of_curves(*(reached[None] for reached in model.reached))
             return float(area[0]), to_host(model.placements())
@@ -130,12 +145,11 @@ def _from_decisions(
         cells = cells.reshape(-1, 2, 2, 2)
         return values(cells.sum(axis=2)), values(cells.sum(axis=3))
 
-    base, evidence = (
-        4 * panel.positive + 2 * panel.flags(baseline, cuts[baseline]),
-        Evidence.of(panel),
-    )
+    base = panel.positive * np.uint8(4) + panel.flags(baseline, cuts[baseline]) * np.uint8(2)
+    evidence = Evidence.of(panel)
     for name in panel.names:
-        cells = np.bincount(base + panel.flags(name, cuts[name]), minlength=8)
+        kinds = base + panel.flags(name, cuts[name])
+        cells = np.array([np.count_nonzero(kinds == kind) for kind in range(8)])
         value, base_value = (float(each[0]) for each in with_baseline(cells))
         if method == "mcnemar":
             gained, lost = int(cells[0b010] + cells[0b101]), int(cells[0b001] + cells[0b110])
@@ -146,17 +160,21 @@ def _from_decisions(
             yield _bootstrap_test(value, base_value, *drawn, evidence, question)
 
 
-def _from_rows(
-    panel: Panel, question: Question, baseline: Hashable, cuts: dict[Hashable, Thresholds]
+def _from_sample(
+    panel: Panel,
+    sample: Sample,
+    question: Question,
+    baseline: Hashable,
+    cuts: dict[Hashable, Thresholds],
 ) -> Iterator[_Test]:
-    models = [panel.rank_for(name, question, cuts[name]) for name in panel.names]
+    models = [sample.model(name, question, cuts[name]) for name in panel.names]
 
     def values(masses: Array, _: object = None) -> Array:
-        return np.stack([question.of_curves(*model.curves(masses)) for model in models])
+        return np.stack([model.values(question, masses) for model in models])
 
-    with panel.backend.scope():
-        whole = values(panel.all_rows())[:, 0].tolist()
-    drawn = np.concatenate(resample_rows(values, panel, question, not question.is_custom), axis=1)
+    with sample.backend.scope():
+        whole = values(sample.whole())[:, 0].tolist()
+    drawn = np.concatenate(resample(values, sample, question, not question.is_custom), axis=1)
     own, evidence = panel.names.index(baseline), Evidence.of(panel)
     for value, resampled in zip(whole, drawn, strict=True):
         yield _bootstrap_test(value, whole[own], resampled, drawn[own], evidence, question)

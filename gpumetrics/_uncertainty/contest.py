@@ -12,6 +12,7 @@ from gpumetrics._metrics.thresholds import Thresholds
 from gpumetrics._metrics.tuning import Constraints, Goal, Measure, pick, ties_for_best
 from gpumetrics._uncertainty.panel import Panel
 from gpumetrics._uncertainty.question import Question, counts_at_middle
+from gpumetrics._uncertainty.sample import Sample
 
 
 class Entries(NamedTuple):
@@ -29,14 +30,18 @@ class Contest:
     def __init__(
         self,
         panel: Panel,
+        sample: Sample,
+        names: list[Hashable],
         question: Question,
         cuts: dict[Hashable, Thresholds] | None,
         at_least: Constraints,
         at_most: Constraints,
     ) -> None:
+        self.sample, self.names = sample, names
         self._question = question
-        self._backend = panel.backend
-        self._total = len(panel.positive) if panel.weights is None else panel.weights.sum()
+        self._total = (
+            len(panel.positive) if panel.weights is None else panel.weights.sum(dtype=float)
+        )
         # Beside an area, the goal only says whether the constraints hold.
         self.goal = Goal("prevalence" if question.area else question.metric, at_least, at_most)
         self.tunes = cuts is None and not question.area
@@ -45,17 +50,17 @@ class Contest:
                 f"{question.name} spans all thresholds, so threshold and constraints go with it "
                 "only together. To tune a threshold under constraints, name a metric of Counts."
             )
-        self._whole = [panel.rank(name) for name in panel.names]
-        with panel.backend.scope():
-            merge = question.metric == "roc_auc"
-            self._outlines = question.area and [model.corners(merge) for model in self._whole]
-            self._fixed = cuts and [
-                model.at_point(model.point_at(cuts[name]))
-                for name, model in zip(panel.names, self._whole, strict=True)
-            ]
+        self._tunable, self._outlines, self._fixed = [], [], []
+        for name in names if panel.units else []:
+            if self.tunes:
+                self._tunable.append(sample.for_tuning(name, self.goal))
+            if question.area:
+                self._outlines.append(sample.for_area(name, question))
+            if cuts:
+                self._fixed.append(sample.at(name, cuts[name]))
 
     def entries(self, masses: Array) -> Entries:
-        each = [self._entry(model, masses) for model in range(len(self._whole))]
+        each = [self._entry(model, masses) for model in range(len(self.names))]
         values, thresholds = (np.stack(part, axis=1) for part in zip(*each, strict=True))
         return Entries(values, thresholds)
 
@@ -67,7 +72,7 @@ class Contest:
         """The metric and the counts of one model, at a threshold for each row of masses."""
         counts = self._counts(model, thresholds, masses) if self.tunes or self._fixed else None
         if self._outlines:
-            return self._question.of_curves(*self._outlines[model].curves(masses)), counts
+            return self._outlines[model].values(self._question, masses), counts
         assert counts is not None
         assert self._question.measure is not None
         return self.measure(self._question.measure, counts), counts
@@ -82,7 +87,7 @@ class Contest:
 
     def _entry(self, model: int, masses: Array) -> tuple[Array, Array]:
         if self.tunes:
-            thresholds, values, *_ = self._whole[model].stack(masses).best(self.goal)
+            thresholds, values, *_ = self._tunable[model].stack(masses).best(self.goal)
             return values, thresholds.astype(object)
         values, counts = self.score(model, None, masses)
         if counts is not None:
@@ -92,8 +97,8 @@ class Contest:
     def _counts(self, model: int, thresholds: Array, masses: Array) -> Counts:
         if self._fixed:
             return counts_at_middle(*self._fixed[model].curves(masses))
-        ranked = self._whole[model]
+        tunable = self._tunable[model]
         points = np.zeros((len(thresholds), 3), np.int64)
-        points[:, 1], points[:, 2] = ranked.points_of(thresholds), len(ranked.keys)
-        points = self._backend.bring(points)
-        return counts_at_middle(*(pick(sums, points) for sums in ranked.curves(masses)))
+        points[:, 1], points[:, 2] = tunable.points_of(thresholds), len(tunable.thresholds)
+        points = self.sample.backend.bring(points)
+        return counts_at_middle(*(pick(sums, points) for sums in tunable.curves(masses)))

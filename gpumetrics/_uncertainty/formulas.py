@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from gpumetrics._metrics.arrays import Array
-from gpumetrics._metrics.curve import Curve
+from gpumetrics._metrics.windows import Window, WindowedCurve
 
 Bounds: TypeAlias = tuple[float, float]
 
@@ -35,18 +35,24 @@ def wilson(hits: float, trials: float, level: float) -> Bounds:
     return lower(hits), 1 - lower(trials - hits)
 
 
-def delong_variance(curve: Curve) -> float:
+def delong_variance(curve: WindowedCurve, area: float) -> float:
     """The variance of AUROC, from each row's share of the other class that it outranks."""
-    variance, curve = 0.0, curve._nearby()
-    sums, sizes = (curve._tp, curve._fp), curve._totals
-    if min(sizes) < 2:
+    positives, negatives = curve._totals
+    if min(positives, negatives) < 2:
         return math.nan
-    with curve._scope():
-        for own, other, size, other_size in zip(sums, sums[::-1], sizes, sizes[::-1], strict=True):
-            rows, above = own[1:] - own[:-1], other[1:] + other[:-1]
-            centred = above - (rows * above).sum() / size
-            variance += float((rows * centred**2).sum()) / (4 * other_size**2 * size * (size - 1))
-    return variance
+
+    def squares(own: Array, other: Array, size: int, other_size: int, mean: float) -> float:
+        centred = (other[1:] + other[:-1]) / (2 * other_size)
+        centred -= mean
+        centred *= centred
+        centred *= own[1:] - own[:-1]
+        return float(centred.sum()) / (size * (size - 1))
+
+    def of_window(window: Window) -> float:
+        among_positives = squares(window.tp, window.fp, positives, negatives, 1 - area)
+        return among_positives + squares(window.fp, window.tp, negatives, positives, area)
+
+    return math.fsum(curve._map_windows(of_window))
 
 
 def paired_delong_variance(differences: Array, positive: Array) -> float:

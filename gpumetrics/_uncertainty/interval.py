@@ -1,24 +1,29 @@
 """A confidence interval for one model."""
 
 import math
+from collections.abc import Hashable
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from gpumetrics._backends.choice import BackendName
-from gpumetrics._evaluate import confusion, curve
-from gpumetrics._inputs.rows import NanPolicy
+from gpumetrics._evaluate import confusion, windowed_curve
+from gpumetrics._inputs.rows import Batch, NanPolicy
+from gpumetrics._metrics.arrays import Array
 from gpumetrics._metrics.counts import Counts
 from gpumetrics._metrics.metric import METRICS, Proportion
-from gpumetrics._metrics.thresholds import HARD, ThresholdLike
+from gpumetrics._metrics.outline import outline
+from gpumetrics._metrics.thresholds import HARD, ThresholdLike, Thresholds, one_threshold
 from gpumetrics._metrics.tuning import MetricLike
+from gpumetrics._metrics.windows import WindowedCurve
 from gpumetrics._uncertainty import formulas
 from gpumetrics._uncertainty.bounds import Evidence, bootstrap_bounds, estimate
-from gpumetrics._uncertainty.panel import Panel, RowOptions, one_threshold
+from gpumetrics._uncertainty.panel import OUTLINE_STEPS, Panel, RowOptions
 from gpumetrics._uncertainty.question import Question, counts_at_middle
-from gpumetrics._uncertainty.resampling import resample_counts, resample_curve, resample_rows
+from gpumetrics._uncertainty.resampling import resample, resample_counts, resample_curve, sample_of
 from gpumetrics._uncertainty.results import Estimate
+from gpumetrics._uncertainty.sample import Sample
 
 _NOTHING = math.nan, math.nan
 
@@ -67,32 +72,24 @@ def interval(
     chosen = _choose_method(question, method, sample_weight is not None, clusters is not None)
     cut = None if threshold is None else one_threshold(threshold)
     if not is_plain:
-        hard = question.area is None and cut is None
-        return _from_rows(
-            Panel(y_true, {0: y_score}, options, clusters, hard), question, cut or HARD
+        panel = Panel(
+            y_true, {0: y_score}, options, clusters, question.area is None and cut is None
         )
+        return from_sample(panel, sample_of(panel, question.rng), 0, [question], cut or HARD)[0]
     if question.area is None:
-        return _from_counts(
-            confusion(y_true, y_score, threshold, **vars(options)), question, chosen
-        )
+        return from_counts(confusion(y_true, y_score, threshold, **vars(options)), question, chosen)
+    whole = windowed_curve(Batch(y_true, y_score, **vars(options)))
+    return from_curve(whole, whole._area(question.area), question, chosen, symmetric=bool(method))
 
-    whole = curve(y_true, y_score, **vars(options))
-    value, evidence = whole._area(question.area), Evidence.of_rows(*whole._totals)
-    if math.isnan(value):
-        bounds = _NOTHING
-    elif chosen == "bootstrap":
-        bounds = bootstrap_bounds(value, resample_curve(whole, value, question), evidence, question)
-    else:
-        error, z = math.sqrt(formulas.delong_variance(whole)), formulas.z_for(question.level)
-        around = formulas.symmetric if method else formulas.on_logit_scale
-        low, high = around(value, error, z) if 0 < value < 1 and error > 0 else _NOTHING
-        bounds = max(low, 0.0), min(high, 1.0)
-    return estimate(value, bounds, chosen, evidence, question, None)
+
+def default_method(question: Question) -> str:
+    """For rows with no weights and no clusters."""
+    is_proportion = not question.is_custom and isinstance(METRICS.get(question.name), Proportion)
+    return "delong" if question.metric == "roc_auc" else "wilson" if is_proportion else "bootstrap"
 
 
 def _choose_method(question: Question, method: str | None, weighted: bool, clustered: bool) -> str:
-    is_proportion = not question.is_custom and isinstance(METRICS.get(question.name), Proportion)
-    analytic = "delong" if question.metric == "roc_auc" else "wilson" if is_proportion else None
+    analytic = default_method(question)
     if method not in (None, "wilson", "delong", "bootstrap"):
         raise ValueError(f"method must be None, 'wilson', 'delong' or 'bootstrap', not {method!r}.")
     if method not in (None, "bootstrap", analytic):
@@ -107,10 +104,30 @@ def _choose_method(question: Question, method: str | None, weighted: bool, clust
             f"method={method!r} assumes rows of equal weight. With sample_weight, leave method out "
             "for a bootstrap."
         )
-    return "bootstrap" if weighted else analytic or "bootstrap"
+    return "bootstrap" if weighted else analytic
 
 
-def _from_counts(counts: Counts, question: Question, method: str) -> Estimate:
+def from_curve(
+    curve: WindowedCurve, value: float, question: Question, method: str, symmetric: bool = False
+) -> Estimate:
+    evidence = Evidence.of_rows(*curve._totals)
+    if math.isnan(value):
+        bounds = _NOTHING
+    elif method == "bootstrap":
+        drawn = resample_curve(outline(curve, OUTLINE_STEPS), value, question)
+        bounds = bootstrap_bounds(value, drawn, evidence, question)
+    else:
+        error = math.sqrt(formulas.delong_variance(curve, value))
+        around, z = (
+            formulas.symmetric if symmetric else formulas.on_logit_scale,
+            formulas.z_for(question.level),
+        )
+        low, high = around(value, error, z) if 0 < value < 1 and error > 0 else _NOTHING
+        bounds = max(low, 0.0), min(high, 1.0)
+    return estimate(value, bounds, method, evidence, question, None)
+
+
+def from_counts(counts: Counts, question: Question, method: str) -> Estimate:
     as_array = Counts._of_arrays(*np.array(counts._cells)[:, None])
     value = float(question.of_counts(as_array)[0]) if counts.total else math.nan
     evidence = Evidence.of_rows(counts.positives, counts.negatives)
@@ -125,19 +142,36 @@ def _from_counts(counts: Counts, question: Question, method: str) -> Estimate:
     return estimate(value, bounds, method, evidence, question, counts)
 
 
-def _from_rows(panel: Panel, question: Question, threshold: Any) -> Estimate:
-    evidence, model = Evidence.of(panel), panel.rank_for(0, question, threshold)
-    with panel.backend.scope():
-        whole = model.curves(panel.all_rows())
-        value = float(question.of_curves(*whole)[0]) if panel.units else math.nan
-        counts = None if question.area else counts_at_middle(*whole)[0]
-    bounds = _NOTHING
-    if not math.isnan(value):
-        blocks = resample_rows(
-            lambda drawn, _: question.of_curves(*model.curves(drawn)),
-            panel,
-            question,
-            not question.is_custom,
+def from_sample(
+    panel: Panel, sample: Sample, name: Hashable, questions: list[Question], threshold: Thresholds
+) -> list[Estimate]:
+    """Several metrics of one model, from the same resamples."""
+    at_threshold = None if all(q.area for q in questions) else sample.at(name, threshold)
+    for_areas = {
+        question: sample.for_area(name, question) for question in questions if question.area
+    }
+
+    def counts_under(masses: Array) -> Any:
+        return at_threshold and counts_at_middle(*at_threshold.curves(masses))
+
+    def values(masses: Array, _: object = None) -> Array:
+        counts = counts_under(masses)
+        return np.stack(
+            [for_areas[q].values(q, masses) if q.area else q.of_counts(counts) for q in questions]
         )
-        bounds = bootstrap_bounds(value, np.concatenate(blocks), evidence, question)
-    return estimate(value, bounds, "bootstrap", evidence, question, counts)
+
+    whole, counts = np.full(len(questions), math.nan), None
+    if panel.units:
+        with sample.backend.scope():
+            whole, counts = values(sample.whole())[:, 0], counts_under(sample.whole())
+    drawn = np.full((len(questions), 1), math.nan)
+    if not np.isnan(whole).all():
+        threaded = not any(question.is_custom for question in questions)
+        drawn = np.concatenate(resample(values, sample, questions[0], threaded), axis=1)
+
+    evidence, estimates = Evidence.of(panel), []
+    for question, value, own in zip(questions, whole.tolist(), drawn, strict=True):
+        bounds = bootstrap_bounds(value, own, evidence, question)
+        one = None if question.area or counts is None else counts[0]
+        estimates.append(estimate(value, bounds, "bootstrap", evidence, question, one))
+    return estimates

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from gpumetrics._backends import keys
 from gpumetrics._backends.audit import Audit
 from gpumetrics._backends.choice import BackendName, choose_backend
 from gpumetrics._backends.cpu.backend import NUMPY
-from gpumetrics._backends.protocol import Column
+from gpumetrics._backends.protocol import Column, Rows
 from gpumetrics._evaluate import confusion
 from gpumetrics._inputs.arrays import Adopted, adopt
 from gpumetrics._inputs.columns import as_numbers
@@ -19,11 +19,16 @@ from gpumetrics._inputs.groups import Groups
 from gpumetrics._inputs.labels import are_positive, plain_label
 from gpumetrics._inputs.rows import Batch, NanPolicy
 from gpumetrics._inputs.shapes import Layout
+from gpumetrics._metrics.areas import PRECISION, ROC, Area
 from gpumetrics._metrics.arrays import Array, to_host
-from gpumetrics._metrics.thresholds import HARD, Thresholds
+from gpumetrics._metrics.curve import Curve
+from gpumetrics._metrics.outline import outline
+from gpumetrics._metrics.thresholds import HARD, Thresholds, one_threshold
 from gpumetrics._metrics.tuning import OperatingPoint
-from gpumetrics._uncertainty.question import Question
-from gpumetrics._uncertainty.ranked import Ranked
+from gpumetrics._metrics.windows import WindowedCurve
+
+# An outline for resampling has about six times so many points.
+OUTLINE_STEPS = 48
 
 
 @dataclass
@@ -33,6 +38,13 @@ class RowOptions:
     where: Any
     nan_policy: NanPolicy
     backend: BackendName
+
+
+class Sketch(NamedTuple):
+    """A curve's outline, and the exact areas under the whole of it."""
+
+    curve: Curve
+    areas: dict[Area, float]
 
 
 class Panel:
@@ -57,6 +69,7 @@ class Panel:
         self._models = {name: _read(scores, hard, options) for name, scores in models.items()}
         first = next(iter(self._models.values()))[0]
         self.backend = choose_backend(first, options.backend)
+        self.backend_name = options.backend
         (length,) = first.shape
         for name, (scores, _) in self._models.items():
             if scores.shape != first.shape:
@@ -68,54 +81,63 @@ class Panel:
         positive, weights, kept = _read_labels(y_true, length, options)
         self.failed = self._drop_missing(kept, options.nan_policy == "omit", forgiving)
         self.names = [name for name in self._models if name not in self.failed]
-        rows = np.flatnonzero(kept)
-        self.positive: Array = positive[rows]
-        self.weights: Array | None = None if weights is None else weights[rows].astype(np.float64)
+        self._kept = rows = None if kept.all() else np.flatnonzero(kept)
+        self.positive: Array = positive if rows is None else positive[rows]
+        self.weights: Array | None = weights if rows is None or weights is None else weights[rows]
         self.clusters: Array | None = None
         """Each row's cluster, numbered from 0."""
-        self.units = len(rows)
+        self.units = len(self.positive)
         """How many things a bootstrap draws from: clusters, or else rows."""
         if clusters is not None:
-            numbers = Groups(clusters, length, NUMPY, "clusters").numbers()[rows]
-            distinct, self.clusters = np.unique(numbers, return_inverse=True)
-            self.units = len(distinct)
+            found = Groups(clusters, length, NUMPY, "clusters", among=rows)
+            self.clusters, self.units = found.numbers(), len(found.keys)
             if self.units == 1:
                 raise ValueError("clusters has one key. A cluster bootstrap needs at least two.")
-        with self.backend.scope():
-            self._rows, self._positive = map(self.backend.bring, (rows, self.positive))
+        self._last_curve: dict[Hashable, WindowedCurve] = {}
+        self._sketches: dict[Hashable, Sketch] = {}
 
     @property
     def is_plain(self) -> bool:
         return self.weights is None and self.clusters is None
 
-    def rank(self, name: Hashable) -> Ranked:
-        """Sort one model's rows, on the backend."""
+    def rows(self, name: Hashable) -> Rows:
+        """One model's rows, which are all good."""
         scores = self._models[name][0]
-        with self.backend.scope():
-            bits = self.backend.array(scores).take(self._rows)
-            row_keys = keys.encode(bits, scores.dtype)
-            return Ranked.of(self.backend, row_keys, scores.dtype, self._positive)
+        scores = to_host(scores) if self.backend is NUMPY else scores
+        if self._kept is not None:
+            with self.backend.scope():
+                taken = self.backend.array(scores).take(self.backend.bring(self._kept))
+            scores = adopt(taken, "")[0].view(scores.dtype)
+        return Rows(self.positive, scores, self.weights)
 
-    def rank_for(self, name: Hashable, question: Question, threshold: Thresholds) -> Ranked:
-        """The same, with only the points that the question needs."""
-        model = self.rank(name)
-        with self.backend.scope():
-            if question.area:
-                return model.corners(merge_positives=question.metric == "roc_auc")
-            return model.at_point(model.point_at(threshold))
+    def groups(self, groups: Any, most: int) -> Groups:
+        """The groups of the rows that count."""
+        home = NUMPY if type(self.rows(self.names[0]).scores) is np.ndarray else self.backend
+        length = self._models[self.names[0]][0].shape[0]
+        return Groups(groups, length, home, among=self._kept, most=most)
 
-    def all_rows(self) -> Array:
-        """Inside the backend's scope: the rows' own masses, as a matrix of one row."""
-        masses = np.ones(len(self.positive), np.uint8) if self.weights is None else self.weights
-        return self.backend.bring(masses[None])
+    def curve(self, name: Hashable) -> WindowedCurve:
+        """Only the last model's is kept."""
+        if name not in self._last_curve:
+            self.forget_curve()
+            self._last_curve[name] = self.backend.windowed_curve(self.rows(name), Audit())
+        return self._last_curve[name]
+
+    def forget_curve(self) -> None:
+        self._last_curve.clear()
+
+    def sketch(self, name: Hashable) -> Sketch:
+        if name not in self._sketches:
+            curve = self.curve(name)
+            exact: dict[Area, float] = {area: curve._area(area) for area in (ROC, PRECISION)}
+            self._sketches[name] = Sketch(outline(curve, OUTLINE_STEPS), exact)
+        return self._sketches[name]
 
     def flags(self, name: Hashable, threshold: Thresholds) -> Array:
         """One model's decisions, on the host."""
-        scores = self._models[name][0]
-        scores = to_host(scores) if self.backend is NUMPY else scores
-        decisions = self.backend.binarize(scores, threshold, Audit())
+        decisions = self.backend.binarize(self.rows(name).scores, threshold, Audit())
         with self.backend.scope():
-            return to_host(decisions.take(self._rows))
+            return to_host(decisions)
 
     def _drop_missing(self, kept: Array, omit: bool, forgiving: bool) -> list[Hashable]:
         """Under `omit`, a row that any model misses is dropped for all, to keep them paired."""
@@ -176,13 +198,6 @@ def thresholds_by_model(
     if absent := [name for name in wanted if name not in threshold]:
         raise ValueError(f"threshold has no entry for model {absent[0]!r}. Give every model one.")
     return {name: one_threshold(threshold[name]) for name in wanted}
-
-
-def one_threshold(threshold: Any) -> Thresholds:
-    read = Thresholds(threshold)
-    if not read.is_scalar:
-        raise TypeError("threshold must be one number for each model here, not a sequence.")
-    return read
 
 
 def _read(scores: Any, hard: bool, options: RowOptions) -> Adopted:

@@ -11,7 +11,7 @@ from gpumetrics._metrics.counts import Counts
 from gpumetrics._metrics.metric import HIGHER, METRICS
 from gpumetrics._metrics.tuning import Measure, MetricLike
 
-_AREAS = {"roc_auc": areas.ROC, "average_precision": areas.PRECISION}
+AREAS = {"roc_auc": areas.ROC, "average_precision": areas.PRECISION}
 MOST_RESAMPLES = 1_000_000
 
 
@@ -23,22 +23,26 @@ class Question:
             raise ValueError(
                 f"n_resamples must be from 2 to {MOST_RESAMPLES:,}, not {n_resamples}."
             )
-        if isinstance(metric, str) and metric not in _AREAS | METRICS:
+        if isinstance(metric, str) and metric not in AREAS | METRICS:
             raise ValueError(
                 f"metric names {metric!r}. Pass a function of Counts, or one of: "
-                f"{', '.join(_AREAS | METRICS)}."
+                f"{', '.join(AREAS | METRICS)}."
             )
         self.metric = metric
         self.name: str = (
             metric if isinstance(metric, str) else getattr(metric, "__name__", "metric")
         )
-        self.area = _AREAS.get(metric) if isinstance(metric, str) else None
+        self.area = AREAS.get(metric) if isinstance(metric, str) else None
         self.measure = None if self.area else Measure(metric, "metric")
         self.better = HIGHER if self.measure is None else self.measure.better
         self.is_custom = callable(metric)
         self.level = float(level)
         self.resamples = int(n_resamples)
         self.rng = np.random.default_rng(rng)
+
+    def about(self, metric: MetricLike) -> "Question":
+        """The same question of another metric, drawing on the same generator."""
+        return Question(metric, self.level, self.resamples, self.rng)
 
     def of_counts(self, counts: Counts) -> Array:
         assert self.measure is not None

@@ -1,20 +1,26 @@
-"""One model's rows in order of score, which gives its curve under any weights with no new sort."""
+"""The plain bootstrap: each model's rows in order of score, weighed anew for each resample."""
 
-import math
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from gpumetrics._backends import keys
+from gpumetrics._backends.cpu.sorting import sorted_with_order
 from gpumetrics._backends.protocol import Backend
 from gpumetrics._metrics.arrays import Array, to_host
-from gpumetrics._metrics.stack import CurveStack, running_sums
+from gpumetrics._metrics.stack import running_sums
 from gpumetrics._metrics.thresholds import Thresholds
+from gpumetrics._metrics.tuning import Goal
+from gpumetrics._uncertainty.panel import Panel
+from gpumetrics._uncertainty.question import Question
+from gpumetrics._uncertainty.sample import Model, Sample
 
 
 @dataclass
-class Ranked:
-    """The arrays live on the backend, and the methods run inside its scope."""
+class Ranked(Model):
+    """The arrays live on the backend."""
 
     backend: Backend
     rows: tuple[Array, Array]
@@ -26,30 +32,20 @@ class Ranked:
     dtype: np.dtype
 
     @classmethod
-    def of(cls, backend: Backend, row_keys: Array, dtype: np.dtype, positive: Array) -> "Ranked":
-        order = row_keys.argsort()
-        row_keys, positive = row_keys.take(order), positive.take(order)
-        is_point = np.ones_like(positive, shape=len(order) + 1)
-        is_point[1:-1] = row_keys[1:] != row_keys[:-1]
-        seen = np.flatnonzero(is_point)
-        tp = running_sums(positive[None], np.int64)[0].take(seen)
-        rows = order.take(np.flatnonzero(positive)), order.take(np.flatnonzero(~positive))
-        return cls(backend, rows, (tp, seen - tp), row_keys.take(seen[1:] - 1), dtype)
-
-    def point_at(self, threshold: Thresholds) -> int:
-        cut = keys.cut_keys(threshold.cuts(self.dtype), self.dtype)
-        return int((self.keys <= cut[0]).sum()) if len(cut) else 0
-
-    def at_point(self, point: int) -> "Ranked":
-        """Only the origin, that point and the last."""
-        return self._only(self.backend.bring(np.array([0, point, len(self.keys)])))
-
-    def corners(self, merge_positives: bool) -> "Ranked":
-        """Only the points that an area needs."""
-        return self._only(corners(*self.reached, merge_positives))
+    def of(cls, panel: Panel, name: Hashable) -> "Ranked":
+        backend, scores = panel.backend, panel.rows(name).scores
+        with backend.scope():
+            row_keys = keys.encode(backend.array(scores), scores.dtype)
+            order, row_keys = sorted_with_order(row_keys)
+            positive = backend.bring(panel.positive).take(order)
+            is_point = np.ones_like(positive, shape=len(order) + 1)
+            is_point[1:-1] = row_keys[1:] != row_keys[:-1]
+            seen = np.flatnonzero(is_point)
+            tp = running_sums(positive[None], np.int64)[0].take(seen)
+            rows = order.take(np.flatnonzero(positive)), order.take(np.flatnonzero(~positive))
+            return cls(backend, rows, (tp, seen - tp), row_keys.take(seen[1:] - 1), scores.dtype)
 
     def curves(self, masses: Array) -> tuple[Array, Array]:
-        """tp and fp at each point, under each row of masses for the rows."""
         dtype = np.float64 if masses.dtype.kind == "f" else np.int64
         tp, fp = (
             running_sums(masses.take(rows, axis=1), dtype).take(reached, axis=1)
@@ -57,38 +53,68 @@ class Ranked:
         )
         return tp, fp
 
-    def stack(self, masses: Array) -> CurveStack:
-        def scores_at(at: Array) -> Array:
-            found = to_host(self.keys.take(self.backend.bring(at[:, 0])))
-            return keys.widen(keys.decode(found, self.dtype))
-
-        return CurveStack(*self.curves(masses), scores_at)
-
-    def points_of(self, thresholds: Array) -> Array:
-        """The point of each host threshold, which is one of the scores or inf."""
-        scores = keys.widen(keys.decode(to_host(self.keys), self.dtype))[::-1]
-        finite = thresholds != math.inf if scores.dtype.kind in "iu" else slice(None)
-        points = np.zeros(len(thresholds), np.int64)
-        points[finite] = len(scores) - scores.searchsorted(thresholds[finite].astype(scores.dtype))
-        return points
+    @cached_property
+    def thresholds(self) -> Array:
+        return keys.widen(keys.decode(to_host(self.keys), self.dtype))
 
     def placements(self) -> Array:
         """For each row, twice the number of the other class's rows above it, ties counting half."""
         result = np.zeros_like(self.rows[0], shape=sum(map(len, self.rows)))
         for rows, own, other in zip(self.rows, self.reached, self.reached[::-1], strict=True):
-            points = np.searchsorted(own, np.ones_like(rows).cumsum())
-            result[rows] = other.take(points) + other.take(points - 1)
+            # A row's point is the first at which its class has more rows than precede it.
+            starts = np.zeros_like(rows, shape=len(rows) + 1)
+            gaining = np.flatnonzero(own[1:] != own[:-1])
+            above = other.take(gaining) + other.take(gaining + 1)
+            above[1:] = above[1:] - above[:-1]
+            starts[own.take(gaining)] = above
+            result[rows] = starts[:-1].cumsum()
         return result
 
-    def _only(self, points: Array) -> "Ranked":
+    def only(self, points: Array) -> "Ranked":
         tp, fp = (reached.take(points) for reached in self.reached)
         return replace(self, reached=(tp, fp))
 
 
-def corners(tp: Array, fp: Array, merge_positives: bool) -> Array:
-    """The points of a curve, but for those inside a run of negatives, or if asked of positives."""
+class RowSample(Sample):
+    def __init__(self, panel: Panel) -> None:
+        self._panel = panel
+        self.backend, self.units, self.cells = panel.backend, panel.units, len(panel.positive)
+        self._last: dict[Hashable, Ranked] = {}
+        with self.backend.scope():
+            self._clusters, self._weights = (
+                column if column is None else self.backend.bring(column)
+                for column in (panel.clusters, panel.weights)
+            )
+
+    def masses(self, times: Array) -> Array:
+        times = times if self._clusters is None else times.take(self._clusters, axis=1)
+        return times if self._weights is None else times * self._weights.astype(np.float64)
+
+    def for_area(self, name: Hashable, question: Question) -> Model:
+        model = self._ranked(name)
+        with self.backend.scope():
+            return model.only(corners(*model.reached, question))
+
+    def at(self, name: Hashable, threshold: Thresholds) -> Model:
+        model = self._ranked(name)
+        cut = keys.cut_keys(threshold.cuts(model.dtype), model.dtype)
+        with self.backend.scope():
+            point = int((model.keys <= cut[0]).sum()) if len(cut) else 0
+            return model.only(self.backend.bring(np.array([0, point, len(model.keys)])))
+
+    def for_tuning(self, name: Hashable, goal: Goal) -> Model:
+        return self._ranked(name)
+
+    def _ranked(self, name: Hashable) -> Ranked:
+        if name not in self._last:
+            self._last = {name: Ranked.of(self._panel, name)}
+        return self._last[name]
+
+
+def corners(tp: Array, fp: Array, question: Question) -> Array:
+    """The points that an area needs: none inside a run of negatives, nor for AUROC of positives."""
     needed = np.ones_like(tp, bool)
     needed[1:-1] = tp[2:] != tp[:-2]
-    if merge_positives:
+    if question.metric == "roc_auc":
         needed[1:-1] &= fp[2:] != fp[:-2]
     return np.flatnonzero(needed)

@@ -7,18 +7,24 @@ from collections.abc import Callable
 import numpy as np
 
 from gpumetrics._backends.cpu.backend import NUMPY
-from gpumetrics._metrics.arrays import Array, Result, to_host
+from gpumetrics._metrics.arrays import Array, Result
 from gpumetrics._metrics.counts import Counts
 from gpumetrics._metrics.curve import Curve
 from gpumetrics._threads import parallel_map, threads_for
+from gpumetrics._uncertainty.bundled import BundleSample
 from gpumetrics._uncertainty.panel import Panel
 from gpumetrics._uncertainty.question import Question
-from gpumetrics._uncertainty.ranked import corners
+from gpumetrics._uncertainty.ranked import RowSample, corners
+from gpumetrics._uncertainty.sample import Sample
 
-# A longer curve is thinned to about so many segments before it is resampled.
-MOST_SEGMENTS = 512
+# More rows than this are resampled in bundles.
+MOST_PLAIN_ROWS = 5000
 PROGRESS_DELAY = 1.0
 _HOST_CELLS, _DEVICE_CELLS = 1 << 17, 1 << 24
+
+
+def sample_of(panel: Panel, rng: np.random.Generator) -> Sample:
+    return BundleSample(panel, rng) if len(panel.positive) > MOST_PLAIN_ROWS else RowSample(panel)
 
 
 def resample_cells(cells: Array, count: int, rng: np.random.Generator) -> Array:
@@ -32,13 +38,9 @@ def resample_counts(counts: Counts, question: Question) -> Array:
     return question.of_counts(Counts._of_arrays(*drawn.T))
 
 
-def resample_curve(curve: Curve, value: float, question: Question) -> Array:
+def resample_curve(outline: Curve, value: float, question: Question) -> Array:
     """An area on resamples of an unweighted curve, whose cells are its segments' two classes."""
-    with curve._scope():
-        points = corners(curve._tp, curve._fp, merge_positives=question.metric == "roc_auc")
-        if len(points) > MOST_SEGMENTS + 1:
-            points = _thinned(curve._tp, curve._fp)
-        sums = np.stack([to_host(sums[points]) for sums in (curve._tp, curve._fp)])
+    sums = np.stack([outline._tp, outline._fp])[:, corners(outline._tp, outline._fp, question)]
     cells = np.diff(sums, prepend=0)
 
     def draw(count: int, rng: np.random.Generator) -> Array:
@@ -46,36 +48,15 @@ def resample_curve(curve: Curve, value: float, question: Question) -> Array:
         return question.of_curves(*drawn.cumsum(axis=2).swapaxes(0, 1))
 
     values = np.concatenate(_in_blocks(draw, question, cells.size, _HOST_CELLS // 4, work_each=20))
-    # Thinning ties some rows, which shifts the area a little but hardly changes its spread.
+    # An outline ties some rows, which shifts the area a little but hardly changes its spread.
     return values + (value - question.of_curves(sums[:1], sums[1:])[0])
 
 
-def _thinned(tp: Array, fp: Array) -> Array:
-    """Points that tie few positives with few negatives, wherever on the curve those lie."""
-    steps = MOST_SEGMENTS // 8
-    turns = corners(tp, fp, merge_positives=True)
-    # Most turns lie where the classes overlap. Runs are longest, and matter most, near the ends.
-    near_an_end = np.geomspace(1, len(turns), 3 * steps) - 1
-    evenly = np.linspace(0, len(turns) - 1, 2 * steps)
-    chosen = np.concatenate([evenly, near_an_end, len(turns) - 1 - near_an_end]).round().astype(int)
-    # Average precision also varies along a run of positives.
-    along = np.linspace(0, len(tp) - 1, steps // 2).astype(int)
-    return np.union1d(to_host(turns[chosen]), along)
-
-
-def resample_rows(
-    function: Callable[[Array, Array], Result], panel: Panel, question: Question, threaded: bool
+def resample(
+    function: Callable[[Array, Array], Result], sample: Sample, question: Question, threaded: bool
 ) -> list[Result]:
-    """Call `function(drawn, left_out)` on blocks of resamples: each row's mass in each."""
-    backend, units = panel.backend, panel.units
-    with backend.scope():
-        clusters, weights = (
-            a if a is None else backend.bring(a) for a in (panel.clusters, panel.weights)
-        )
-
-    def for_rows(times: Array) -> Array:
-        times = times if clusters is None else times.take(clusters, axis=1)
-        return times if weights is None else times * weights
+    """Call `function(drawn, left_out)` on the masses of blocks of resamples."""
+    backend, units = sample.backend, sample.units
 
     def draw(count: int, rng: np.random.Generator) -> Result:
         picks = rng.integers(units, size=(count, units))
@@ -84,11 +65,12 @@ def resample_rows(
         with backend.scope():
             # The chance that a unit is drawn 256 times is under 1e-500.
             times = backend.bring(times.astype(np.uint8))
-            return function(for_rows(times), for_rows(times == 0))
+            return function(sample.masses(times), sample.masses(times == 0))
 
     cells = _HOST_CELLS if backend is NUMPY else _DEVICE_CELLS
-    work = len(panel.names) if threaded and backend is NUMPY else 0
-    return _in_blocks(draw, question, len(panel.positive), cells, work)
+    # Bundles are multiplied by BLAS, which has threads of its own.
+    threaded = threaded and backend is NUMPY and isinstance(sample, RowSample)
+    return _in_blocks(draw, question, sample.cells, cells, work_each=4 * threaded)
 
 
 def _in_blocks(

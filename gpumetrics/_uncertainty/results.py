@@ -136,7 +136,7 @@ class Selection:
         ]
         for name, bound in self.constraints.items():
             lines.append(
-                f"{getattr(name, '__name__', name)} bound {bound.bound:g}: {bound.apparent:.4f} "
+                f"{constraint_name(name)} bound {bound.bound:g}: {bound.apparent:.4f} "
                 f"here, {bound.left_out:.4f} on rows left out, where it held {bound.held:.0%} of "
                 "the time"
             )
@@ -144,6 +144,12 @@ class Selection:
         if self.failed:
             lines += ["", f"failed, with missing scores: {_some(self.failed)}"]
         return "\n".join(lines)
+
+
+def constraint_name(key: Any) -> str:
+    """For a key of `Selection.constraints`."""
+    metric = key[0] if isinstance(key, tuple) else key
+    return str(getattr(metric, "__name__", metric))
 
 
 def _table(columns: dict[str, list[Any]]) -> list[str]:

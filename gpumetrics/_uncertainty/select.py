@@ -1,6 +1,7 @@
 """The winner of a sweep, corrected for having been chosen on the rows that score it."""
 
 import math
+from collections.abc import Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,12 +11,13 @@ from gpumetrics._backends.choice import BackendName
 from gpumetrics._inputs.rows import NanPolicy
 from gpumetrics._metrics.arrays import Array
 from gpumetrics._metrics.counts import Counts
+from gpumetrics._metrics.thresholds import Thresholds
 from gpumetrics._metrics.tuning import Constraints, MetricLike
 from gpumetrics._uncertainty.bounds import Evidence, estimate, percentiles
 from gpumetrics._uncertainty.contest import Contest
 from gpumetrics._uncertainty.panel import Panel, RowOptions, named_models, thresholds_by_model
 from gpumetrics._uncertainty.question import Question
-from gpumetrics._uncertainty.resampling import resample_rows
+from gpumetrics._uncertainty.resampling import resample, sample_of
 from gpumetrics._uncertainty.results import Constraint, Estimate, Selection
 
 
@@ -66,25 +68,33 @@ def select(
     options = RowOptions(sample_weight, pos_label, where, nan_policy, backend)
     panel = Panel(y_true, named, options, clusters, forgiving=True)
     cuts = None if threshold is None else thresholds_by_model(threshold, list(named), panel.names)
-    contest = Contest(panel, question, cuts, at_least, at_most)
+    sample = sample_of(panel, question.rng)
+    contest = Contest(panel, sample, panel.names, question, cuts, at_least, at_most)
+    return winner_of(contest, panel, question, cuts)
+
+
+def winner_of(
+    contest: Contest, panel: Panel, question: Question, cuts: dict[Hashable, Thresholds] | None
+) -> Selection:
+    sample, names = contest.sample, contest.names
     if not panel.units:
-        return _no_winner(panel, question)
-    with panel.backend.scope():
-        entries = contest.entries(panel.all_rows())
+        return _no_winner(names, panel, question)
+    with sample.backend.scope():
+        entries = contest.entries(sample.whole())
         winners = contest.winners(entries)[0]
         if not winners.any():
-            return _no_winner(panel, question)
+            return _no_winner(names, panel, question)
         best = int(winners.argmax())
         tuned, apparent = entries.thresholds[:, best], float(entries.values[0, best])
-        counts = contest.score(best, tuned, panel.all_rows())[1]
+        counts = contest.score(best, tuned, sample.whole())[1]
 
     def replay(drawn: Array, left_out: Array) -> _Replay:
         final_values = contest.score(best, tuned.repeat(len(drawn)), left_out)[0]
-        return _Replay(*_choose_and_score(contest, panel, drawn, left_out), final_values)
+        return _Replay(*_choose_and_score(contest, drawn, left_out), final_values)
 
-    blocks = resample_rows(replay, panel, question, not contest.goal.calls_user_code)
+    blocks = resample(replay, sample, question, not contest.goal.calls_user_code)
     replays = _Replay(*(np.concatenate(part) for part in zip(*blocks, strict=True)))
-    name, wins = panel.names[best], replays.wins.sum(axis=0)
+    name, wins = names[best], replays.wins.sum(axis=0)
     return Selection(
         metric=question.name,
         model=name,
@@ -92,14 +102,14 @@ def select(
         apparent=apparent,
         corrected=_corrected(apparent, replays, panel, question, counts),
         constraints={} if counts is None else _constraints(contest, counts, replays),
-        win_rate=dict(zip(panel.names, (wins / max(wins.sum(), 1)).tolist(), strict=True)),
-        values=dict(zip(panel.names, entries.values[0].tolist(), strict=True)),
+        win_rate=dict(zip(names, (wins / max(wins.sum(), 1)).tolist(), strict=True)),
+        values=dict(zip(names, entries.values[0].tolist(), strict=True)),
         failed=panel.failed,
     )
 
 
 def _choose_and_score(
-    contest: Contest, panel: Panel, drawn: Array, left_out: Array
+    contest: Contest, drawn: Array, left_out: Array
 ) -> tuple[Array, Array, Array]:
     entries = contest.entries(drawn)
     winners = contest.winners(entries)
@@ -107,7 +117,7 @@ def _choose_and_score(
     values, cells = np.full(len(chosen), math.nan), np.full((len(chosen), 4), math.nan)
     for model in np.unique(chosen[chosen >= 0]).tolist():
         own = np.flatnonzero(chosen == model)
-        masses = left_out.take(panel.backend.bring(own), axis=0)
+        masses = left_out.take(contest.sample.backend.bring(own), axis=0)
         values[own], counts = contest.score(model, entries.thresholds[own, model], masses)
         if counts is not None:
             cells[own] = np.stack(counts._cells, axis=1)
@@ -146,7 +156,7 @@ def _constraints(contest: Contest, counts: Counts, replays: _Replay) -> dict[Any
     return constraints
 
 
-def _no_winner(panel: Panel, question: Question) -> Selection:
+def _no_winner(names: list[Hashable], panel: Panel, question: Question) -> Selection:
     nan = math.nan
     return Selection(
         metric=question.name,
@@ -155,7 +165,7 @@ def _no_winner(panel: Panel, question: Question) -> Selection:
         apparent=nan,
         corrected=Estimate(nan, nan, nan, "bootstrap", question.level),
         constraints={},
-        win_rate=dict.fromkeys(panel.names, 0.0),
-        values=dict.fromkeys(panel.names, nan),
+        win_rate=dict.fromkeys(names, 0.0),
+        values=dict.fromkeys(names, nan),
         failed=panel.failed,
     )

@@ -52,18 +52,21 @@ class NumpyBackend:
         return table
 
     def curve(self, rows: Rows, audit: Audit) -> Curve:
+        curve = self.windowed_curve(rows, audit)
+        return curve.whole() if isinstance(curve, Ranking) else curve
+
+    def windowed_curve(self, rows: Rows, audit: Audit) -> Curve | Ranking:
+        dtype = rows.scores.dtype
         if len(rows.scores) <= SMALL:
             return small_curve(screen(rows, audit))
-        if _suits_histogram(rows):
-            return curve_from_table(self.count(rows, rows.scores.dtype, audit), rows.scores.dtype)
-        return _rank(rows, audit).curve()
+        if keys.is_narrow(dtype) and len(rows.scores) >= HISTOGRAM_ROWS:
+            return curve_from_table(self.count(rows, dtype, audit), dtype)
+        return (rank_unweighted if rows.weights is None else rank_weighted)(rows, audit)
 
     def area(self, rows: Rows, area: Area, audit: Audit) -> float:
         if len(rows.scores) <= SMALL:
             return small_area(screen(rows, audit), area)
-        if _suits_histogram(rows):
-            return self.curve(rows, audit)._area(area)
-        return _rank(rows, audit).area(area)
+        return self.windowed_curve(rows, audit)._area(area)
 
     def map_stacks(
         self, function: Callable[[CurveStack], Result], rows: Rows, audit: Audit, threaded: bool
@@ -81,14 +84,6 @@ class NumpyBackend:
 
     def bring(self, array: Array) -> Array:
         return to_host(array)
-
-
-def _suits_histogram(rows: Rows) -> bool:
-    return keys.is_narrow(rows.scores.dtype) and len(rows.scores) >= HISTOGRAM_ROWS
-
-
-def _rank(rows: Rows, audit: Audit) -> Ranking:
-    return (rank_unweighted if rows.weights is None else rank_weighted)(rows, audit)
 
 
 NUMPY = NumpyBackend()

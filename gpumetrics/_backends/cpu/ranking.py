@@ -1,6 +1,7 @@
 """Rows in descending order of score, cut into stretches that are summed independently."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from itertools import accumulate, pairwise
 from typing import Any, NamedTuple
 
@@ -9,10 +10,11 @@ from numpy import count_nonzero
 
 from gpumetrics import _threads as threads
 from gpumetrics._backends import keys
-from gpumetrics._metrics.areas import Area, Totals
-from gpumetrics._metrics.arrays import Array
+from gpumetrics._metrics.areas import Totals
+from gpumetrics._metrics.arrays import Array, Result
 from gpumetrics._metrics.curve import Curve
 from gpumetrics._metrics.thresholds import comparison_dtype
+from gpumetrics._metrics.windows import Window, WindowedCurve
 
 
 class Stretch(ABC):
@@ -81,7 +83,7 @@ class _Start(NamedTuple):
     fp: Any
 
 
-class Ranking:
+class Ranking(WindowedCurve):
     def __init__(
         self, stretches: list[Stretch], rows: int, dtype: np.dtype, mass: type[float]
     ) -> None:
@@ -91,40 +93,45 @@ class Ranking:
         totals = threads.parallel_map(lambda stretch: stretch.prepare(), stretches, self._threads)
         tp, fp = (list(accumulate((t[i] for t in totals), initial=mass())) for i in (0, 1))
         self._starts = list(map(_Start, stretches, tp, fp))
-        self._totals = Totals(tp[-1], fp[-1])
+        super().__init__(Totals(tp[-1], fp[-1]))
 
-    def area(self, area: Area) -> float:
-        def fold(start: _Start) -> Any:
-            ends = start.stretch.ends()
+    def _map_windows(
+        self, function: Callable[[Window], Result], threaded: bool = True
+    ) -> list[Result]:
+        def apply(start: _Start) -> Result:
+            stretch, ends = start.stretch, start.stretch.ends()
             tp, fp = np.empty((2, len(ends) + 1), self._mass)
             tp[0], fp[0] = start.tp, start.fp
             self._write_sums(start, ends, tp[1:], fp[1:])
-            return area.fold(tp, fp, self._totals)
+            # The ends are found again, since the caller may keep this function of every window.
+            return function(
+                Window(tp, fp, lambda at: self._scores(stretch, stretch.ends()[at - 1]))
+            )
 
-        return area.value(
-            lambda: threads.parallel_map(fold, self._starts, self._threads), self._totals
-        )
+        return threads.parallel_map(apply, self._starts, self._threads if threaded else 1)
 
-    def curve(self) -> Curve:
+    def whole(self) -> Curve:
         sizes = threads.parallel_map(
             lambda s: s.stretch.count_points(), self._starts, self._threads
         )
         thresholds = np.empty(sum(sizes), comparison_dtype(self._dtype))
         tp, fp = np.empty((2, len(thresholds) + 1), self._mass)
         tp[0] = fp[0] = 0
-        sorted_dtype = sortable(np.empty(0, self._dtype)).dtype
 
         def write(job: tuple[_Start, int]) -> None:
             start, first = job
             ends = start.stretch.ends()
             own = slice(first, first + len(ends))
-            thresholds[own] = keys.decode(start.stretch.keys(ends), sorted_dtype)
-            with np.errstate(over="ignore"):
-                self._write_sums(start, ends, tp[1:][own], fp[1:][own])
+            thresholds[own] = self._scores(start.stretch, ends)
+            self._write_sums(start, ends, tp[1:][own], fp[1:][own])
 
         jobs = list(zip(self._starts, accumulate(sizes, initial=0), strict=False))
         threads.parallel_map(write, jobs, self._threads)
         return Curve(thresholds, tp, fp)
+
+    def _scores(self, stretch: Stretch, ends: Array) -> Array:
+        scores = keys.decode(stretch.keys(ends), sortable(np.empty(0, self._dtype)).dtype)
+        return scores.astype(comparison_dtype(self._dtype), copy=False)
 
     def _write_sums(self, start: _Start, ends: Array, tp: Array, fp: Array) -> None:
         own_tp, own_fp = start.stretch.sums(ends)

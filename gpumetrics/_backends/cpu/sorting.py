@@ -10,9 +10,11 @@ from gpumetrics._backends import keys
 from gpumetrics._backends.audit import Audit
 from gpumetrics._backends.cpu.screening import Block, screen_in_threads
 from gpumetrics._backends.protocol import Rows
-from gpumetrics._metrics.arrays import Array
+from gpumetrics._metrics.arrays import Array, map_blocks, on_host
 
 SHORTEST_BLOCK, LONGEST_BLOCK = 1 << 15, 1 << 17
+# Fewer values go to argsort.
+SHORTEST_ORDER = 1 << 11
 
 FRONT, BACK = 0, 1
 
@@ -59,6 +61,36 @@ def sort_in_threads(pieces: list[Array], thread_count: int) -> None:
             piece.sort()
 
     threads.parallel_map(sort_share, shares, thread_count)
+
+
+def sorted_with_order(values: Array) -> tuple[Array, Array]:
+    """The order that sorts some values, and the values in it. They may be on a GPU."""
+    if on_host(values) and values.dtype.kind in "iu" and SHORTEST_ORDER <= len(values) < 1 << 32:
+        lowest = values.min()
+        if int(values.max()) - int(lowest) < 1 << 32:
+            return _sorted_as_words(values, lowest)
+    order = values.argsort()
+    return order, values.take(order)
+
+
+def _sorted_as_words(values: Array, lowest: np.integer) -> tuple[Array, Array]:
+    """With its row's number below each value, a plain sort does, several times sooner."""
+    words, ordered = np.empty(len(values), np.uint64), np.empty_like(values, order="C")
+
+    def pack(block: slice) -> None:
+        np.subtract(values[block], lowest, out=words[block], dtype=np.uint64, casting="unsafe")
+        words[block] <<= 32
+        words[block] |= np.arange(block.start, block.stop, dtype=np.uint64)
+
+    def unpack(block: slice) -> None:
+        ordered[block] = words[block] >> 32
+        ordered[block] += lowest
+        words[block] &= 0xFFFFFFFF
+
+    map_blocks(pack, words, len(words))
+    sort_in_threads([words], threads.threads_for(len(words)))
+    map_blocks(unpack, words, len(words))
+    return words.view(np.int64), ordered
 
 
 def _halve(share: tuple[list[Array], int]) -> list[tuple[list[Array], int]]:

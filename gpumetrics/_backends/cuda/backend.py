@@ -55,6 +55,8 @@ class CupyBackend:
         with self.scope():
             return curve._moved(upload, self.scope)
 
+    windowed_curve = curve
+
     def area(self, rows: Rows, area: areas.Area, audit: Audit) -> float:
         if keys.is_narrow(rows.scores.dtype):
             return self._histogram_curve(rows, audit)._area(area)

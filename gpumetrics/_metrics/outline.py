@@ -1,0 +1,59 @@
+"""A few of a curve's points, which draw and resample like all of them."""
+
+import numpy as np
+
+from gpumetrics._metrics.arrays import Array, like, to_host
+from gpumetrics._metrics.counts import Counts
+from gpumetrics._metrics.curve import Curve
+from gpumetrics._metrics.windows import Window, WindowedCurve
+
+# Weights have no smallest step, so this share of a class stands for one row.
+_WEIGHTED_ROW = 1e-6
+
+
+def outline(curve: WindowedCurve, steps: int, around: Counts | None = None) -> Curve:
+    """A host curve of about `6 * steps` of the points, whichever windows they came in.
+
+    They are where each class reaches some marks: evenly spaced, and crowding towards both ends,
+    where the classes of a good model overlap, and towards the point with the counts `around`.
+    """
+    centres = (None, None) if around is None else (around.tp, around.fp)
+    marks = [_marks(total, steps, at) for total, at in zip(curve._totals, centres, strict=True)]
+
+    def candidates(window: Window) -> tuple[Array, Array, Array]:
+        reaching = _reaching(window.tp, window.fp, marks)
+        # The point before a mark may be a window's last.
+        at = np.unique(np.concatenate([reaching, reaching - 1, [0, len(window.tp) - 1]]))[1:]
+        return window.thresholds_at(at), to_host(window.tp[at]), to_host(window.fp[at])
+
+    found = curve._map_windows(candidates) or [(np.zeros(0), np.zeros(0, int), np.zeros(0, int))]
+    thresholds, tp, fp = map(np.concatenate, zip(*found, strict=True))
+    tp, fp = np.insert(tp, 0, 0), np.insert(fp, 0, 0)
+    kept = np.unique(np.concatenate([[0, len(tp) - 1], _reaching(tp, fp, marks)]))
+    # Where one score makes most of the way from the last point, as in a tie, keep its start too.
+    after, before = kept[1:], kept[:-1]
+    is_step = [
+        2 * (sums[after] - sums[after - 1]) > sums[after] - sums[before] for sums in (tp, fp)
+    ]
+    kept = np.union1d(kept, after[is_step[0] | is_step[1]] - 1)
+    return Curve(thresholds[kept[1:] - 1], tp[kept], fp[kept])
+
+
+def _marks(total: float, steps: int, centre: float | None) -> Array:
+    is_count = isinstance(total, int)
+    near = total * np.geomspace(1 / max(total, 2) if is_count else _WEIGHTED_ROW, 0.5, steps)
+    parts = [np.linspace(0, total, steps + 1), near, total - near]
+    if centre is not None:
+        parts += [centre - near, np.array([centre]), centre + near]
+    marks = np.concatenate(parts)
+    return np.unique(marks.round().astype(np.int64) if is_count else marks)
+
+
+def _reaching(tp: Array, fp: Array, marks: list[Array]) -> Array:
+    """On the host: the positions, after the first, at which a class reaches one of its marks."""
+    found = []
+    for sums, own in zip((tp, fp), marks, strict=True):
+        first, last = sums[0].item(), sums[-1].item()
+        inside = own[(own > first) & (own <= last)]
+        found.append(to_host(np.searchsorted(sums, like(sums, inside))))
+    return np.concatenate(found)

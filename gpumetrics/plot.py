@@ -1,0 +1,270 @@
+"""Plots, with Matplotlib. Each draws on `ax`, or on a new figure, and returns the Axes.
+
+A plot of curves takes one `Curve` or a mapping of name to `Curve`. Its `threshold`, a number or an
+`OperatingPoint` or a mapping of name to either, is marked with a dot. A long curve is thinned on
+its own device to a few thousand of its points.
+"""
+
+import math
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from gpumetrics._metrics.arrays import Array
+from gpumetrics._metrics.calibration import Calibration
+from gpumetrics._metrics.counts import Counts
+from gpumetrics._metrics.curve import Curve
+from gpumetrics._metrics.outline import outline
+from gpumetrics._metrics.tables import format_cell
+from gpumetrics._metrics.thresholds import one_threshold
+from gpumetrics._metrics.tuning import Measure, MetricLike
+
+__all__ = [
+    "calibration",
+    "confusion_matrix",
+    "det",
+    "gain",
+    "lift",
+    "metrics",
+    "precision_recall",
+    "roc",
+]
+
+Axes: TypeAlias = Any
+Curves: TypeAlias = Curve | Mapping[Any, Curve]
+
+_STEPS = 500
+_UNIT = -0.02, 1.02
+_GUIDE = {"color": "0.6", "linewidth": 1, "linestyle": "--", "zorder": 1}
+_DET_TICKS = 1e-6, 1e-5, 1e-4, 0.001, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95, 0.99, 0.999
+
+
+def roc(curves: Curves, threshold: Any = None, *, ax: Axes = None) -> Axes:
+    """The true against the false positive rate.
+
+    >>> import gpumetrics as gm
+    >>> curve = gm.curve([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])
+    >>> roc({"forest": curve}, curve.best()).get_legend().texts[0].get_text()
+    'forest (AUROC 0.750)'
+    """
+    ax = _axes(ax, "False positive rate", "True positive rate", xlim=_UNIT, ylim=_UNIT)
+    ax.plot([0, 1], [0, 1], **_GUIDE)
+    _draw(ax, curves, threshold, lambda c: (c.fpr, c.tpr), lambda c: f"AUROC {c.roc_auc:.3f}")
+    return _with_legend(ax, "lower right")
+
+
+def precision_recall(curves: Curves, threshold: Any = None, *, ax: Axes = None) -> Axes:
+    """Precision against recall, in the steps whose area is the average precision.
+
+    >>> import gpumetrics as gm
+    >>> precision_recall(gm.curve([0, 1], [0.2, 0.7])).get_xlabel()
+    'Recall'
+    """
+
+    def coordinates(counts: Counts) -> tuple[Array, Array]:
+        precision = counts.precision
+        if len(precision) > 1:
+            precision[0] = precision[1]  # the first step starts at the origin, which has none
+        return counts.recall, precision
+
+    ax = _axes(ax, "Recall", "Precision", xlim=_UNIT, ylim=_UNIT)
+    for prevalence in {curve.at(math.inf).prevalence for _, curve in _named(curves, Curve)}:
+        ax.axhline(prevalence, **_GUIDE)
+    _draw(
+        ax, curves, threshold, coordinates, lambda c: f"AP {c.average_precision:.3f}", "steps-pre"
+    )
+    return _with_legend(ax, "best")
+
+
+def det(curves: Curves, threshold: Any = None, *, ax: Axes = None) -> Axes:
+    """The two error rates on normal scales, where normally distributed scores give a line.
+
+    >>> import gpumetrics as gm
+    >>> det(gm.curve([0, 1, 0, 1], [0.1, 0.2, 0.3, 0.4])).get_ylabel()
+    'False negative rate'
+    """
+    from scipy.special import ndtr, ndtri
+
+    ax = _axes(ax, "False positive rate", "False negative rate")
+    _draw(ax, curves, threshold, lambda c: (c.fpr, c.fnr))
+    rates = np.concatenate([line.get_xydata().ravel() for line in ax.lines])
+    lowest = min(max(rates[rates > 0].min(initial=1), 1e-4), 0.05)
+    # Rates of 0 and 1 lie at infinity.
+    scale = (lambda rate: ndtri(np.clip(rate, 1e-12, 1 - 1e-12))), ndtr
+    ax.set_xscale("function", functions=scale)
+    ax.set_yscale("function", functions=scale)
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_ticks(_DET_TICKS, [f"{100 * tick:g}%" for tick in _DET_TICKS])
+    ax.set(xlim=(lowest / 2, 0.97), ylim=(lowest / 2, 0.97))
+    return _with_legend(ax, "upper right")
+
+
+def gain(curves: Curves, threshold: Any = None, *, ax: Axes = None) -> Axes:
+    """The share of positives found against the share of rows flagged.
+
+    >>> import gpumetrics as gm
+    >>> gain(gm.curve([0, 1], [0.2, 0.7])).lines[-1].get_ydata()
+    array([0., 1., 1.])
+    """
+    ax = _axes(ax, "Share of rows flagged", "Share of positives found", xlim=_UNIT, ylim=_UNIT)
+    ax.plot([0, 1], [0, 1], **_GUIDE)
+    _draw(ax, curves, threshold, lambda c: (c.predicted_positive_rate, c.recall))
+    return _with_legend(ax, "lower right")
+
+
+def lift(curves: Curves, threshold: Any = None, *, ax: Axes = None) -> Axes:
+    """How many times likelier a flagged row is to be positive, against the share flagged.
+
+    >>> import gpumetrics as gm
+    >>> lift(gm.curve([0, 1], [0.2, 0.7])).lines[-1].get_ydata()
+    array([nan,  2.,  1.])
+    """
+    ax = _axes(ax, "Share of rows flagged", "Lift", xlim=_UNIT)
+    ax.axhline(1, **_GUIDE)
+    _draw(ax, curves, threshold, lambda c: (c.predicted_positive_rate, c.lift))
+    return _with_legend(ax, "upper right")
+
+
+def metrics(
+    curve: Curve,
+    threshold: Any = None,
+    *,
+    metrics: Sequence[MetricLike] = ("sensitivity", "specificity", "ppv", "mcc"),
+    ax: Axes = None,
+) -> Axes:
+    """Some metrics of one model against the threshold.
+
+    >>> import gpumetrics as gm
+    >>> [line.get_label() for line in metrics(gm.curve([0, 1], [2, 7]), metrics=["f1"]).lines]
+    ['f1']
+    """
+    _require(curve, Curve)
+    measures = [Measure(m, "metrics") for m in ([metrics] if isinstance(metrics, str) else metrics)]
+    cuts = outline(curve, _STEPS).thresholds
+    cuts = cuts[np.isfinite(cuts)].astype(object)
+    if len(cuts):
+        # An outline follows the rows, and so skips the stretches of the axis that hold few.
+        cuts = np.union1d(cuts, np.linspace(float(cuts[-1]), float(cuts[0]), _STEPS))
+    ax, counts = _axes(ax, "Threshold", "Value"), curve.at(cuts)
+    for measure in measures:
+        name = getattr(measure.metric, "__name__", measure.metric)
+        ax.plot(cuts.astype(float), measure(counts), label=_literal(name), drawstyle="steps-pre")
+    if threshold is not None:
+        ax.axvline(one_threshold(threshold).values[0], **_GUIDE)
+    return _with_legend(ax, "best")
+
+
+def calibration(calibrations: Calibration | Mapping[Any, Calibration], *, ax: Axes = None) -> Axes:
+    """Each bin's share of positives against its mean probability. Fuller bins have larger dots.
+
+    >>> import gpumetrics as gm
+    >>> calibration(gm.calibration([0, 1], [0.25, 0.75])).lines[-1].get_label()
+    'ECE 0.250'
+    """
+    ax = _axes(ax, "Predicted probability", "Observed share of positives", xlim=_UNIT, ylim=_UNIT)
+    ax.plot([0, 1], [0, 1], **_GUIDE)
+    for name, own in _named(calibrations, Calibration):
+        if own.count.ndim > 1:
+            raise ValueError(
+                "This Calibration has many models or groups. Pass a mapping of single ones."
+            )
+        filled = own.count > 0
+        x, y, count = own.predicted[filled], own.observed[filled], own.count[filled]
+        (line,) = ax.plot(x, y, label=_label(name, f"ECE {own.ece:.3f}"))
+        ax.scatter(x, y, 6 + 70 * count / count.max(initial=0), line.get_color(), zorder=3)
+    return _with_legend(ax, "upper left")
+
+
+def confusion_matrix(
+    counts: Counts, *, labels: tuple[str, str] = ("positive", "negative"), ax: Axes = None
+) -> Axes:
+    """The four cells, each shaded by its share of its actual class.
+
+    >>> from gpumetrics import Counts
+    >>> confusion_matrix(Counts(tp=3, fp=1, fn=1, tn=5)).texts[0].get_text().split()
+    ['3', '75.0%']
+    """
+    _require(counts, Counts)
+    if counts.shape:
+        raise ValueError(f"counts has shape {counts.shape}. Index it to pick one matrix.")
+    cells = counts.tp, counts.fn, counts.fp, counts.tn
+    shares = np.array([[counts.tpr, counts.fnr], [counts.fpr, counts.tnr]])
+    ax = _axes(ax, "Predicted", "Actual")
+    ax.grid(False)
+    ax.pcolormesh([-0.5, 0.5, 1.5], [-0.5, 0.5, 1.5], shares, cmap="Blues", vmin=0, vmax=1)
+    for cell, ((row, column), share) in zip(cells, np.ndenumerate(shares), strict=True):
+        text = format_cell(cell) + ("" if math.isnan(share) else f"\n{share:.1%}")
+        ax.text(column, row, text, ha="center", va="center", color="w" if share > 0.55 else "k")
+    names = list(map(_literal, labels))
+    ax.set_xticks([0, 1], names)
+    ax.set_yticks([0, 1], names, rotation=90, va="center")
+    ax.set(ylim=(1.5, -0.5), aspect="equal")
+    return ax
+
+
+def _draw(
+    ax: Axes,
+    curves: Curves,
+    threshold: Any,
+    coordinates: Callable[[Counts], tuple[Array, Array]],
+    summary: Callable[[Curve], str] = lambda _: "",
+    drawstyle: str = "default",
+) -> None:
+    for name, curve in _named(curves, Curve):
+        few = outline(curve, _STEPS) if len(curve) > 6 * _STEPS else curve.to_numpy()
+        label = _label(name, summary(curve))
+        (line,) = ax.plot(
+            *coordinates(few._counts(few._tp, few._fp)), label=label, drawstyle=drawstyle
+        )
+        own = threshold.get(name) if isinstance(threshold, Mapping) else threshold
+        if own is not None:
+            point = coordinates(curve.at(one_threshold(own).values))
+            ax.plot(
+                *point, "o", color=line.get_color(), markeredgecolor="w", markersize=8, zorder=3
+            )
+
+
+def _axes(ax: Axes, xlabel: str, ylabel: str, **limits: Any) -> Axes:
+    if ax is None:
+        try:
+            from matplotlib import pyplot
+        except ImportError as error:
+            raise ImportError("Plots need Matplotlib: pip install matplotlib") from error
+        ax = pyplot.subplots(figsize=(5, 4.5), layout="constrained")[1]
+    ax.set(xlabel=xlabel, ylabel=ylabel, **limits)
+    ax.grid(alpha=0.25)
+    return ax
+
+
+def _with_legend(ax: Axes, place: str) -> Axes:
+    if ax.get_legend_handles_labels()[0]:
+        ax.legend(loc=place)
+    return ax
+
+
+def _named(given: Any, kind: type) -> Iterator[tuple[Hashable, Any]]:
+    for name, one in given.items() if isinstance(given, Mapping) else [(None, given)]:
+        _require(one, kind)
+        yield name, one
+
+
+def _require(given: Any, kind: type) -> None:
+    if not isinstance(given, kind):
+        maker = "confusion" if kind is Counts else kind.__name__.lower()
+        raise TypeError(
+            f"This plot takes a {kind.__name__}, not a {type(given).__name__}. "
+            f"Make one with gpumetrics.{maker}."
+        )
+
+
+def _label(name: Hashable, summary: str) -> str:
+    if name is None:
+        return summary
+    return f"{_literal(name)} ({summary})" if summary else _literal(name)
+
+
+def _literal(name: object) -> str:
+    """Matplotlib reads $ as the start of a formula, and hides a label that starts with _."""
+    text = str(name).replace("$", r"\$")
+    return f" {text}" if text.startswith("_") else text
