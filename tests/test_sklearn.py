@@ -8,6 +8,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from scipy import sparse
 
 import gpumetrics.sklearn as ours
 from tests.processes import run
@@ -171,6 +172,7 @@ def test_only_binary_problems(name):
     weightless = {"sample_weight": [1, 1, 0]}
     problems = [([0, 1, 2], [0, 1, 1], {}), ([0, 1, 2], [0, 1, 1], weightless)]
     problems += [([3, 1, 2], [1, 1, 1], {}), (np.eye(2), np.eye(2), {}), ([0, 1, 1], np.eye(3), {})]
+    problems += [(sparse.csr_array(np.eye(2)), np.eye(2), {})]
     if is_hard(name):
         problems += [([0, 1, 1], [1, 2, 2], {}), (list("aab"), list("abc"), {})]
     for y_true, second, weights in problems:

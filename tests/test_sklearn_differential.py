@@ -1,13 +1,14 @@
 """The drop-in gives scikit-learn's values, types, exceptions and warnings, on drawn problems."""
 
 import os
+import re
 import warnings
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from hypothesis import given, settings
+from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
 import gpumetrics.sklearn as ours
@@ -46,7 +47,10 @@ def outcome(function, arguments, options):
         warnings.simplefilter("always")
         try:
             result = function(*arguments, **options)
-        except (TypeError, ValueError) as error:
+        except (IndexError, TypeError, ValueError) as error:
+            is_crash = isinstance(error, IndexError) or re.search("unhashable|2 points", str(error))
+            if is_crash and function.__module__.startswith("sklearn"):
+                reject()  # an accident of its code, not a convention
             return None, {kind for kind in (TypeError, ValueError) if isinstance(error, kind)}
     return result, {warning.category for warning in caught}
 

@@ -62,8 +62,6 @@ def average_precision_score(
     0.5833333333333333
     """
     check_choice("average", average, "micro", "macro", "samples", "weighted", None)
-    if pos_label is None:
-        raise refuse("pos_label", pos_label, "a number, a bool or a string")
     area = Scored(y_true, y_score, sample_weight, pos_label, _named).area(areas.PRECISION)
     if math.isnan(area):
         warn("y_true has no positives, so average precision is set to 0. Check pos_label.")

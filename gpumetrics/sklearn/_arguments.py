@@ -55,7 +55,9 @@ def read_pos_label(pos_label: Any) -> Label:
 
 
 def check_pos_label(pos_label: Label, labels: list[Label]) -> None:
-    """Of one label, it may be the other. Of two, it must be either."""
+    """If the rows hold only one label, `pos_label` may be the one that they lack."""
+    if pos_label is None:
+        raise refuse("pos_label", pos_label, "the positive label")
     if len(labels) == 2 and pos_label not in labels:
         raise ValueError(f"pos_label={pos_label!r} is not a label. Pass one of {labels}.")
 
@@ -134,6 +136,8 @@ def missing_values(argument: str, count: Any) -> ValueError:
 
 
 def _check_array_like(values: Any, argument: str) -> None:
+    if hasattr(values, "tocsr"):
+        raise ArgumentError(f"{argument} is a sparse matrix. Pass one dense column. {BINARY_ONLY}")
     sized = hasattr(values, "__len__") or hasattr(values, "shape") or hasattr(values, "__array__")
     if not sized or np.isscalar(values):
         raise refuse(argument, values, "an array or a list")

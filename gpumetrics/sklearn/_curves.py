@@ -87,10 +87,11 @@ def roc_curve(
     curve = Scored(y_true, y_score, sample_weight, pos_label).curve()
     positives, negatives = curve._totals
     if drop_intermediate:
-        kept = _bends(curve._tp)
-        # With one row at each point, the negatives bend just where the positives do.
-        if sample_weight is not None or len(curve) < positives + negatives:
-            kept |= _bends(curve._fp)
+        tp, fp = curve._tp, curve._fp
+        if sample_weight is None and len(curve) == positives + negatives:
+            kept = _bends(tp[1:] != tp[:-1])  # each step is one row, which is positive or not
+        else:
+            kept = _bends(tp[1:] - tp[:-1]) | _bends(fp[1:] - fp[:-1])
         curve = _thinned(curve, kept)
     if not negatives:
         warn_undefined("y_true has no negatives, so every false positive rate is NaN.")
@@ -178,10 +179,9 @@ def _ascending_rates(curve: Curve, points: slice, *rates: Proportion) -> list[Fl
     return columns
 
 
-def _bends(counts: Array) -> Array:
-    """Where the step differs from the one before, and the first point after the origin."""
-    steps = counts[1:] - counts[:-1]
-    kept = np.empty(len(counts), bool)
+def _bends(steps: Array) -> Array:
+    """The points between unequal steps, and the first point after the origin."""
+    kept = np.zeros(len(steps) + 1, bool)
     np.not_equal(steps[1:], steps[:-1], out=kept[1:-1])
     kept[1] = True
     return kept
@@ -189,7 +189,7 @@ def _bends(counts: Array) -> Array:
 
 def _beside_a_rise(tp: Array, keep_first: bool) -> Array:
     """Where `tp` differs from a neighbour, and perhaps the first point after the origin."""
-    kept = np.empty(len(tp), bool)
+    kept = np.zeros(len(tp), bool)
     np.not_equal(tp[2:], tp[:-2], out=kept[1:-1])
     kept[1] |= keep_first
     return kept
@@ -199,9 +199,10 @@ def _thinned(curve: Curve, kept: Array) -> Curve:
     """The curve through these points, the origin and the last."""
     kept[0] = kept[-1] = True
     points = kept.nonzero()[0]
-    tp, fp = curve._tp.take(points), curve._fp.take(points)
+    # "wrap" skips the bounds check.
+    tp, fp = curve._tp.take(points, mode="wrap"), curve._fp.take(points, mode="wrap")
     points -= 1
-    return Curve(curve.thresholds.take(points[1:]), tp, fp)
+    return Curve(curve.thresholds.take(points[1:], mode="wrap"), tp, fp)
 
 
 def _from_infinity(thresholds: Array) -> Floats:
