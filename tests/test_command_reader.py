@@ -12,12 +12,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from gpumetrics._report.build import MOST_SEGMENTS
 from numpy.testing import assert_array_equal
 
 from gpumetrics._command import reader
 from gpumetrics._command.paths import expand
 from gpumetrics._command.request import Request
+from gpumetrics._report.build import MOST_SEGMENTS
 
 LABELS = [True, False, False, True, False, True]
 SCORES = [0.9, 0.25, -1.5, 12.125, 0.1, 0.7]
@@ -324,6 +324,8 @@ def test_missing_values_in_typed_files():
         (["1,234", "0,5"], None, [1.234, 0.5]),
         (["1.234", "0.5"], None, [1.234, 0.5]),
         (["7"] * 1500 + ["0,5"], None, [7] * 1500 + [0.5]),
+        (["1.234,5", "1\xa0234,5", "7"], None, [1234.5, 1234.5, 7]),
+        (["1,234.5", "0.5"], None, [1234.5, 0.5]),
         (["1,234", "987"], ",", [1.234, 987]),
         (["1,234", "987", "1,234,567.5"], ".", [1234, 987, 1234567.5]),
         (["1.234", "1.234,5", "1 234,5"], ",", [1234, 1234.5, 1234.5]),
@@ -342,6 +344,7 @@ def test_decimal_marks(cells, decimal, expected):
         (["7"] * 1500 + ["1.234"], ";", None),
         (["0,5", "1.234"], ";", None),
         (["0.5", "1,234"], "\t", None),
+        (["1,234.5", "1.234,5"], ";", None),
         (["0,500"], ";", "."),
         (["12.34"], ";", ","),
     ],
@@ -383,6 +386,7 @@ BROKEN = {
     "Line 6. It has more cells": "Title\n" + with_row(["9"] * 9),
     "--encoding": delimited([["1", "1", "1", "x" * 50]] * 2000 + ROWS).encode("cp1252"),
     "Malformed JSON": JSON_LINES[:-9],
+    "JSON at or just before line": "# Export\n" + JSON_LINES,
     "cannot be read": SAVED["parquet"][:-9],
     "unpacked as gzip": SAVED["gzip"][:-9],
     "unpacked as zstd": SAVED["zstd"][:-9],

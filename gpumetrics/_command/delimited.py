@@ -121,7 +121,7 @@ class Delimited:
         """The mark that the first numbers prove. A later one that disagrees is refused."""
         telling = [cell for cell in cells if not re.fullmatch(sql.AMBIGUOUS, cell)]
         points, commas = (
-            sum(bool(re.fullmatch(rf"[^.,]*\d[{mark}]\d[^.,]*", cell)) for cell in telling)
+            sum(bool(re.fullmatch(rf"[^{mark}]*\d[{mark}]\d[^.,]*", cell)) for cell in telling)
             for mark in ".,"
         )
         if commas > points:

@@ -121,6 +121,8 @@ def _summary(error: Exception, title_lines: int = 0) -> str:
     text = re.split(r"\n+(?:Possible |Try |LINE |  file = )", str(error))[0]
     text = re.sub(r"^[\w ]+ Error: | in file \".*\",", "", text)
     text = re.sub(r"^CSV Error on Line: (\d+)", lambda m: f"Line {int(m[1]) + title_lines}", text)
+    # Its line may be one too many.
+    text = re.sub(r"at byte \d+ in (line|record/value)", "at or just before line", text)
     # Its count includes the column that was added to catch long rows.
     text = re.sub(r"Expected Number of Columns.*", "It has more cells than the header", text)
     text = re.sub(r"(?s)Invalid unicode.*", "It is not UTF-8, so name its --encoding", text)

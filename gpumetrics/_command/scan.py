@@ -65,7 +65,7 @@ class Scan:
             return f"c{place}::UTINYINT"
         # Decimals too go by way of text, which rounds them correctly.
         mark = request.decimal if kind == "VARCHAR" else None
-        return sql.number(f"c{place}::VARCHAR", mark or self.decimal, thousands=mark is not None)
+        return sql.number(f"c{place}::VARCHAR", mark or self.decimal, is_certain=mark is not None)
 
 
 def parquet(database: DuckDBPyConnection, path: str, request: Request) -> Scan:

@@ -26,8 +26,11 @@ def aliases(count: int) -> list[str]:
     return [f"c{place}" for place in range(count)]
 
 
-def number(text: str, mark: str, thousands: bool) -> str:
-    """The double that some text spells with this decimal mark, or NULL."""
+def number(text: str, mark: str, is_certain: bool) -> str:
+    """The double that some text spells with this decimal mark, or NULL.
+
+    Thousands may be set off in a number that shows the mark too, or if the user named the mark.
+    """
 
     def parsed(cell: str) -> str:
         if mark == EITHER_MARK:
@@ -41,9 +44,10 @@ def number(text: str, mark: str, thousands: bool) -> str:
     tidy = f"replace({text}, '\N{MINUS SIGN}', '-')"
     tidy = rf"regexp_replace({tidy}, '^\pZ+|\pZ+$', '', 'g')"
     tidy = rf"regexp_replace({tidy}, '\pZ*%$', 'e-2')"
-    if thousands:
+    if mark != EITHER_MARK:
         other = "." if mark == "," else ","
-        grouped = rf"[+-]?[1-9]\d{{0,2}}([{other}\pZ]\d{{3}})+([{mark}]\d*)?"
+        fraction = rf"([{mark}]\d+){'?' * is_certain}"
+        grouped = rf"[+-]?[1-9]\d{{0,2}}([{other}\pZ]\d{{3}})+{fraction}"
         bare = rf"regexp_replace({tidy}, '[{other}\pZ]', '', 'g')"
         tidy = f"CASE WHEN regexp_full_match({tidy}, '{grouped}') THEN {bare} ELSE {tidy} END"
     return f"coalesce({parsed(text)}, {parsed(tidy)})"

@@ -24,7 +24,7 @@ _SIGNATURES = {
     "bz2": rb"BZh\d1AY",
     "xz": rb"\xfd7zXZ",
     "archive": rb"PK\x03\x04|\xd0\xcf\x11\xe0|(?s:.{257})ustar[\x00 ]",
-    "json": rb'(\xef\xbb\xbf)?\s*(\[\s*)?\{\s*"',
+    "json": rb'(\xef\xbb\xbf)?((#|//|```).*\n)?\s*(\[\s*)?\{\s*"',
 }
 
 
