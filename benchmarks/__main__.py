@@ -5,14 +5,17 @@ import json
 import math
 import os
 import platform
+import re
+import statistics
 import sys
 import warnings
+from functools import partial
 from importlib import metadata
 from pathlib import Path
 
 import torch
 
-from benchmarks import cases, gpu
+from benchmarks import cases, chart, gpu, grid, scaling
 from benchmarks.contenders import BASELINE, OURS
 from benchmarks.measure import measure
 
@@ -21,34 +24,62 @@ PACKAGES = "numpy", "torch", "scikit-learn", "torchmetrics", "torcheval", "rapid
 
 def main():
     options = parse_options()
-    on_gpu = options.device == "cuda"
+    on_gpu = options.device == "cuda" and options.cases in ("cpu", "cuda")
     passed = gpu.run_checks() if options.check else True
     report = {"machine": describe_machine(on_gpu), "results": []}
     if on_gpu:
         report |= gpu.extras(options.scale, options.seconds)
 
     warnings.simplefilter("ignore")  # the peers' deprecations
-    for case in cases.GPU if (options.cases or options.device) == "cuda" else cases.CPU:
-        if options.only.lower() in case.name.lower():
-            print(f"timing {case.name}", file=sys.stderr, flush=True)
-            report["results"].append(measure(case, options.device, options.scale, options.seconds))
+    if options.cases == "scaling":
+        print(report["machine"], "", *map(table_row, scaling.table(options.scale)), sep="\n")
+        return 0
+    for name, run in work(options):
+        if re.search(options.only, name, re.IGNORECASE):
+            print(f"timing {name}", file=sys.stderr, flush=True)
+            report["results"].append(run())
     if options.json:
         options.json.write_text(json.dumps(report, indent=1))
+    if options.chart:
+        chart.draw(report["results"], options.chart)
     print_report(report, on_gpu)
     return 0 if passed and not any(result["wrong"] for result in report["results"]) else 1
 
 
+def work(options):
+    """Each case's name, and a function that measures it."""
+    if options.cases in ("cpu", "cuda"):
+        for case in cases.GPU if options.cases == "cuda" else cases.CPU:
+            yield case.name, partial(measure, case, options.device, options.scale, options.seconds)
+        return
+    fixed = {"drop-in": cases.DROP_IN, "command": cases.COMMAND}
+    for cell in fixed.get(options.cases) or grid.sample(options.cells, options.seed):
+        cell = cell.with_rows(max(round(cell.rows * options.scale), 100))
+        yield str(cell), partial(grid.measure, cell, options.seconds)
+
+
 def parse_options():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    default = "cuda" if torch.cuda.is_available() else "cpu"
-    parser.add_argument("--device", choices=["cpu", "cuda"], default=default)
-    parser.add_argument("--cases", choices=["cpu", "cuda"], help="run the other device's cases")
-    parser.add_argument("--only", default="", help="run the cases whose names contain this")
-    parser.add_argument("--scale", type=float, default=1, help="multiply every size by this")
-    parser.add_argument("--seconds", type=float, default=0.5, help="time for each measurement")
-    parser.add_argument("--json", type=Path, help="write every time and answer to this file")
-    parser.add_argument("--check", action="store_true", help="first test and sanitise on the GPU")
-    return parser.parse_args()
+    add = parser.add_argument
+    add("--device", choices=["cpu", "cuda"], default="cuda" if torch.cuda.is_available() else "cpu")
+    add(
+        "--cases",
+        choices=["cpu", "cuda", "grid", "drop-in", "command", "scaling"],
+        help="by default the device's; the last four run on the CPU",
+    )
+    add("--only", default="", help="run the cases whose names match this pattern")
+    add("--cells", type=int, default=240, help="how many to draw from the grid")
+    add("--seed", type=int, default=0, help="which to draw from the grid")
+    add("--scale", type=float, default=1, help="multiply every size by this")
+    add("--seconds", type=float, help="time for each measurement: 0.5, or in the grid 0.05")
+    add("--json", type=Path, help="write every time and answer to this file")
+    add("--chart", type=Path, help="draw each speed-up against its rows in this file")
+    add("--check", action="store_true", help="first test and sanitise on the GPU")
+    options = parser.parse_args()
+    options.cases = options.cases or options.device
+    if options.seconds is None:
+        options.seconds = 0.05 if options.cases == "grid" else 0.5
+    return options
 
 
 def describe_machine(on_gpu):
@@ -73,20 +104,30 @@ def print_report(report, on_gpu):
             if peer
             else ["", ""]
         )
-        cells.append(f"{result['target']}x" if result["target"] else "")
+        cells.append(f"{result['target']}x" if result.get("target") else "")
         if on_gpu:
             cells += [duration(seconds.get(BASELINE)), against_ceiling(result, report)]
         print(table_row(cells))
 
     print()
-    if ratios := [math.log(r["speed_up"]) for r in report["results"] if r["speed_up"]]:
-        print(f"Geometric mean: {math.exp(sum(ratios) / len(ratios)):.1f}x")
+    raced = [result for result in report["results"] if result["speed_up"]]
+    for title, own in {
+        "All cases": raced,
+        "Under 10,000 rows": [result for result in raced if result["rows"] < 10_000],
+        "From 10,000 rows": [result for result in raced if result["rows"] >= 10_000],
+    }.items():
+        if ratios := [result["speed_up"] for result in own]:
+            print(
+                f"{title}: geometric mean {statistics.geometric_mean(ratios):.1f}x, lowest "
+                f"{min(ratios):.1f}x; of {len(ratios)}, {sum(r < 2 for r in ratios)} under 2x and "
+                f"{sum(r < 1 for r in ratios)} under 1x"
+            )
     if on_gpu:
         print(f"Device-to-device copy: {report['copy_bytes_per_second'] / 1e12:.2f} TB/s")
         print(f"Bare uint32 sort, for 1e8 keys: {duration(report['sort_seconds_per_key'] * 1e8)}")
         print(f"Host time of a meter update: {duration(report['update_host_seconds'])}")
         print(f"First call on a cold cache: {duration(report['cold_start_seconds'])}")
-    skipped = {skip for result in report["results"] for skip in result["skipped"].items()}
+    skipped = {skip for result in report["results"] for skip in result.get("skipped", {}).items()}
     for name, reason in sorted(skipped):
         print(f"skipped {name}: {reason}")
     for result in report["results"]:

@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 import torch
 
+from benchmarks import drop_in
 from benchmarks.data import Recipe
+from benchmarks.held import Cell
 
 K, M = 1000, 1000_000
 
@@ -78,4 +80,11 @@ GPU = [
     Case("bootstrap MCC, 1,000 x 1e6", "bootstrap mcc", Recipe(M)),
     Case("whole curve, 1e8", "curve", Recipe(100 * M)),
     Case("best MCC threshold, 1e8", "best_mcc", Recipe(100 * M)),
+]
+
+DROP_IN = [
+    Cell(name, rows, scores="float64", labels="int64") for rows in (K, M) for name in drop_in.NAMES
+]
+COMMAND = [
+    Cell(job, 10 * M, scores="float64", labels="int64") for job in ("command", "command on Parquet")
 ]

@@ -1,7 +1,8 @@
 """How each library does each job.
 
 A contender is a function of one form of `Data`, and returns numbers to compare. It imports its
-library when first called, so that an absent one can be skipped by name.
+library when first called, so that an absent one can be skipped by name. gpumetrics also takes
+`pos_label` and `where`.
 """
 
 from collections import defaultdict
@@ -24,6 +25,8 @@ class Contender:
     form: str
     run: object
     takes_weights: bool
+    prepare: object = None
+    """In the grid: from a cell's columns to `run`'s arguments, before the clock starts."""
 
 
 JOBS = defaultdict(list)
@@ -39,6 +42,8 @@ class Lazy:
 
 
 sklearn = Lazy("sklearn.metrics")
+sklearn_bins = Lazy("sklearn.calibration")
+preprocessing = Lazy("sklearn.preprocessing")
 torchmetrics = Lazy("torchmetrics.functional.classification")
 torcheval = Lazy("torcheval.metrics.functional")
 rapidstats = Lazy("rapidstats.metrics")
@@ -57,10 +62,13 @@ FORMS = {
 }
 
 
-def job(name, runs, form=None, unweighted=("torchmetrics",)):
+WEIGHTED = "scikit-learn", "rapidstats", "scors"
+
+
+def job(name, runs, form=None, weighted=()):
     for library, run in runs.items():
         JOBS[name].append(
-            Contender(library, form or FORMS[library], run, library not in unweighted)
+            Contender(library, form or FORMS[library], run, library in (OURS, *weighted))
         )
 
 
@@ -70,7 +78,7 @@ def mcc(tp, fp, fn, tn):
 
 def matrix_mcc(matrix):
     (tn, fp), (fn, tp) = matrix.tolist()
-    return mcc(tp, fp, fn, tn)
+    return mcc(tp, fp, fn, tn) if (tp + fp) * (tn + fn) else 0
 
 
 def plain_curve(y, s):
@@ -104,13 +112,13 @@ def plain_recalls(y, s, w):
 
 
 def sklearn_recalls(y, s, w):
-    *_, tp, thresholds = sklearn.confusion_matrix_at_thresholds(y, s)
+    *_, tp, thresholds = sklearn.confusion_matrix_at_thresholds(y, s, sample_weight=w)
     return (np.append(0, tp)[np.searchsorted(-thresholds, -THRESHOLDS, "right")] / tp[-1]).mean()
 
 
 def sklearn_best_mcc(y, s, w):
-    tn, fp, fn, tp, _ = sklearn.confusion_matrix_at_thresholds(y, s)
-    return mcc(tp[:-1], fp[:-1], fn[:-1], tn[:-1]).max()
+    tn, fp, fn, tp, _ = sklearn.confusion_matrix_at_thresholds(y, s, sample_weight=w)
+    return mcc(tp[:-1], fp[:-1], fn[:-1], tn[:-1]).max(initial=0)
 
 
 def torchmetrics_best_mcc(y, s, w):
@@ -120,6 +128,27 @@ def torchmetrics_best_mcc(y, s, w):
     return mcc(*cells).nan_to_num(0, 0).max().item()
 
 
+def with_scors(function, y, s, w, **options):
+    # It needs weights of the scores' type, and truncating them would be another job.
+    return function(y, s if w is None else s.astype(w.dtype, copy=False), weights=w, **options)
+
+
+def our_calibration(y, s, w, **options):
+    return gm.calibration(y, s, sample_weight=w, **options).brier
+
+
+def sklearn_calibration(y, s, w):
+    sklearn.log_loss(y, s, sample_weight=w)
+    sklearn_bins.calibration_curve(y, s, n_bins=10)
+    return sklearn.brier_score_loss(y, s, sample_weight=w)
+
+
+def torchmetrics_calibration(y, s, w):
+    torchmetrics.binary_calibration_error(s, y, n_bins=10, validate_args=False)
+    torch.nn.functional.binary_cross_entropy(s, y.to(s.dtype))
+    return torch.nn.functional.mse_loss(s, y.to(s.dtype)).item()
+
+
 def tensor_thresholds(s):
     return torch.from_numpy(THRESHOLDS).to(s.device)
 
@@ -127,63 +156,85 @@ def tensor_thresholds(s):
 job(
     "mcc",
     {
-        OURS: lambda y, s, w: gm.confusion(y, s, 0.5).mcc,
-        "scikit-learn": lambda y, s, w: sklearn.matthews_corrcoef(y, s >= 0.5),
+        OURS: lambda y, s, w, **o: gm.confusion(y, s, 0.5, sample_weight=w, **o).mcc,
+        "scikit-learn": lambda y, s, w: sklearn.matthews_corrcoef(y, s >= 0.5, sample_weight=w),
         "torchmetrics": lambda y, s, w: matrix_mcc(
             torchmetrics.binary_confusion_matrix(s, y, validate_args=False)
         ),
         "torcheval": lambda y, s, w: matrix_mcc(torcheval.binary_confusion_matrix(s, y)),
-        "rapidstats": lambda y, s, w: rapidstats.confusion_matrix(y, s >= 0.5).mcc,
+        "rapidstats": lambda y, s, w: rapidstats.confusion_matrix(y, s >= 0.5, sample_weight=w).mcc,
         BASELINE: plain_mcc,
     },
+    weighted=WEIGHTED,
 )
 job(
     "roc_auc",
     {
-        OURS: lambda y, s, w: gm.roc_auc(y, s, sample_weight=w),
+        OURS: lambda y, s, w, **o: gm.roc_auc(y, s, sample_weight=w, **o),
         "scikit-learn": lambda y, s, w: sklearn.roc_auc_score(y, s, sample_weight=w),
         "torchmetrics": lambda y, s, w: torchmetrics.binary_auroc(s, y, validate_args=False).item(),
         "torcheval": lambda y, s, w: torcheval.binary_auroc(s, y, weight=w).item(),
         "rapidstats": lambda y, s, w: rapidstats.roc_auc(y, s, w),
-        # It needs weights of the scores' type, and truncating them would be another job.
-        "scors": lambda y, s, w: scors.roc_auc(
-            y, s if w is None else s.astype(w.dtype, copy=False), weights=w
-        ),
+        "scors": lambda y, s, w: with_scors(scors.roc_auc, y, s, w),
         BASELINE: plain_roc_auc,
     },
-    unweighted=("torchmetrics", BASELINE),
+    weighted=(*WEIGHTED, "torcheval"),
+)
+job(
+    "partial_auc",
+    {
+        OURS: lambda y, s, w, **o: gm.roc_auc(y, s, max_fpr=0.1, sample_weight=w, **o),
+        "scikit-learn": lambda y, s, w: sklearn.roc_auc_score(y, s, max_fpr=0.1, sample_weight=w),
+        "torchmetrics": lambda y, s, w: torchmetrics.binary_auroc(
+            s, y, 0.1, validate_args=False
+        ).item(),
+        "scors": lambda y, s, w: with_scors(scors.roc_auc, y, s, w, max_fpr=0.1),
+    },
+    weighted=WEIGHTED,
 )
 job(
     "average_precision",
     {
-        OURS: lambda y, s, w: gm.average_precision(y, s),
-        "scikit-learn": lambda y, s, w: sklearn.average_precision_score(y, s),
+        OURS: lambda y, s, w, **o: gm.average_precision(y, s, sample_weight=w, **o),
+        "scikit-learn": lambda y, s, w: sklearn.average_precision_score(y, s, sample_weight=w),
         "torchmetrics": lambda y, s, w: torchmetrics.binary_average_precision(
             s, y, validate_args=False
         ).item(),
         "torcheval": lambda y, s, w: torcheval.binary_auprc(s, y).item(),
-        "rapidstats": lambda y, s, w: rapidstats.average_precision(y, s),
-        "scors": lambda y, s, w: scors.average_precision(y, s),
+        "rapidstats": lambda y, s, w: rapidstats.average_precision(y, s, w),
+        "scors": lambda y, s, w: with_scors(scors.average_precision, y, s, w),
         BASELINE: plain_average_precision,
     },
+    weighted=WEIGHTED,
 )
 # The answer is the number of distinct scores. torcheval has no ROC curve, so it gives its PR curve.
 CURVES = {
-    "scikit-learn": lambda y, s, w: len(sklearn.roc_curve(y, s, drop_intermediate=False)[0]) - 1,
+    "scikit-learn": lambda y, s, w: (
+        len(sklearn.roc_curve(y, s, sample_weight=w, drop_intermediate=False)[0]) - 1
+    ),
     "torchmetrics": lambda y, s, w: len(torchmetrics.binary_roc(s, y, validate_args=False)[0]) - 1,
     "torcheval": lambda y, s, w: len(torcheval.binary_precision_recall_curve(s, y)[2]),
     "rapidstats": lambda y, s, w: (
-        len(rapidstats.confusion_matrix_at_thresholds(y, s, metrics=["tpr", "fpr"])) // 2
+        len(
+            rapidstats.confusion_matrix_at_thresholds(y, s, metrics=["tpr", "fpr"], sample_weight=w)
+        )
+        // 2
     ),
     BASELINE: lambda y, s, w: len(plain_curve(y, s)[0]) - 1,
 }
-job("curve", {OURS: lambda y, s, w: len(gm.curve(y, s))} | CURVES)
+job(
+    "curve",
+    {OURS: lambda y, s, w, **o: len(gm.curve(y, s, sample_weight=w, **o))} | CURVES,
+    weighted=WEIGHTED,
+)
 job("rates", {OURS: lambda y, s, w: len(gm.curve(y, s).roc()[0]) - 1} | CURVES)
 # The answer is the mean recall over the thresholds.
 job(
     "thresholds",
     {
-        OURS: lambda y, s, w: gm.confusion(y, s, THRESHOLDS).recall.mean(),
+        OURS: lambda y, s, w, **o: gm.confusion(
+            y, s, THRESHOLDS, sample_weight=w, **o
+        ).recall.mean(),
         "scikit-learn": sklearn_recalls,
         "torchmetrics": lambda y, s, w: (
             torchmetrics.binary_roc(s, y, tensor_thresholds(s), validate_args=False)[1]
@@ -198,21 +249,43 @@ job(
             .item()
         ),
         "rapidstats": lambda y, s, w: (
-            rapidstats.confusion_matrix_at_thresholds(y, s, THRESHOLDS.tolist(), ["tpr"])["value"]
+            rapidstats.confusion_matrix_at_thresholds(
+                y, s, THRESHOLDS.tolist(), ["tpr"], sample_weight=w
+            )["value"]
             .fill_null(0)
             .mean()
         ),
         BASELINE: plain_recalls,
     },
+    weighted=WEIGHTED,
 )
 job(
     "best_mcc",
     {
-        OURS: lambda y, s, w: gm.best_threshold(y, s, "mcc").value,
+        OURS: lambda y, s, w, **o: gm.best_threshold(y, s, "mcc", sample_weight=w, **o).value,
         "scikit-learn": sklearn_best_mcc,
         "torchmetrics": torchmetrics_best_mcc,
         "rapidstats": lambda y, s, w: rapidstats.confusion_matrix_at_thresholds(
-            y, s, metrics=["mcc"]
+            y, s, metrics=["mcc"], sample_weight=w
         )["value"].max(),
+    },
+    weighted=WEIGHTED,
+)
+# Each finds the Brier score, which is the answer, the log loss and a table of ten bins.
+job(
+    "calibration",
+    {
+        OURS: our_calibration,
+        "scikit-learn": sklearn_calibration,
+        "torchmetrics": torchmetrics_calibration,
+    },
+    weighted=WEIGHTED,
+)
+# The answer is the last decision. scikit-learn flags scores above its threshold.
+job(
+    "binarize",
+    {
+        OURS: lambda y, s, w, **_: gm.binarize(s, 0.49)[-1],
+        "scikit-learn": lambda y, s, w: preprocessing.binarize(s[:, None], threshold=0.49)[-1, 0],
     },
 )

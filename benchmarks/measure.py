@@ -17,11 +17,11 @@ REFERENCES = "scikit-learn", "Polars", BASELINE
 
 
 def median_seconds(run, inputs, device, budget):
-    """Call `run` on each input in turn, at least three times and for `budget` seconds."""
+    """Call `run` on each input in turn, for `budget` seconds, and three times unless it is slow."""
     times, deadline = [], time.perf_counter() + budget
     wait = torch.cuda.synchronize if device == "cuda" else lambda: None
     turns = cycle(inputs)
-    while len(times) < 3 or time.perf_counter() < deadline:
+    while (len(times) < 3 and sum(times) < 1 + 10 * budget) or time.perf_counter() < deadline:
         arguments = next(turns)
         wait()
         start = time.perf_counter()
@@ -72,6 +72,7 @@ def measure(case, device, scale, budget):
     judges = [name for name in answers if name in REFERENCES] or list(peers)
     return {
         "case": case.name,
+        "job": case.job,
         "rows": recipe.rows,
         "bytes": datasets[0].labels.nbytes + datasets[0].scores.nbytes,
         "seconds": seconds,

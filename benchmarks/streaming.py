@@ -1,7 +1,12 @@
 """The jobs of a training loop. Here the labels and scores are lists of batches."""
 
+from functools import partial
+
+import torch
+
 import gpumetrics as gm
-from benchmarks.contenders import OURS, Lazy, job, matrix_mcc
+from benchmarks.contenders import JOBS, OURS, Lazy, job, matrix_mcc
+from benchmarks.held import as_torch
 
 torchmetrics = Lazy("torchmetrics")
 torchmetrics_meters = Lazy("torchmetrics.classification")
@@ -62,3 +67,20 @@ job(
     {OURS: our_epoch, "torchmetrics": torchmetrics_epoch, "torcheval": torcheval_epoch},
     form="batches",
 )
+
+
+def in_batches(convert, labels, scores, *_):
+    """For the grid. Peers get tensors, with int64 labels and float32 or float64 scores."""
+    size = max(round(len(labels) ** 0.6), 32)
+    columns = convert(labels, scores)
+    return *([c[start : start + size] for start in range(0, len(c), size)] for c in columns), None
+
+
+def as_tensors(labels, scores):
+    scores = as_torch(scores)
+    return as_torch(labels).long(), scores if scores.dtype == torch.float64 else scores.float()
+
+
+for contender in JOBS["updates"] + JOBS["epoch"]:
+    convert = (lambda *columns: columns) if contender.library == OURS else as_tensors
+    contender.prepare = partial(in_batches, convert)

@@ -15,7 +15,7 @@ def polars_rank_sum(y, s, groups):
     positives, rows = polars.col("y").sum().cast(float), polars.len()
     ranks = polars.col("s").rank().filter("y").sum()
     area = (ranks - positives * (positives + 1) / 2) / (positives * (rows - positives))
-    by_group = polars.DataFrame({"y": y, "s": s, "group": groups}).group_by("group")
+    by_group = polars.DataFrame({"y": y.cast(bool), "s": s, "group": groups}).group_by("group")
     return by_group.agg(area=area)["area"].fill_nan(None).mean()
 
 
@@ -27,7 +27,7 @@ def torchmetrics_by_model(y, s, _):
 job(
     "models",
     {
-        OURS: lambda y, s, _: gm.roc_auc(y, s, axis=1).mean(),
+        OURS: lambda y, s, _, **o: gm.roc_auc(y, s, axis=1, **o).mean(),
         "scors": lambda y, s, _: np.mean([scors.roc_auc(y, scores) for scores in s]),
         "torcheval": lambda y, s, _: (
             torcheval.binary_auroc(s, y.expand_as(s), num_tasks=len(s)).mean().item()
@@ -38,7 +38,7 @@ job(
 job(
     "groups",
     {
-        OURS: lambda y, s, groups: np.nanmean(gm.roc_auc(y, s, groups=groups)),
+        OURS: lambda y, s, groups, **o: np.nanmean(gm.roc_auc(y, s, groups=groups, **o)),
         "Polars": polars_rank_sum,
     },
 )
@@ -61,15 +61,15 @@ def looped_bootstrap(area, y, s):
     )
 
 
-def our_bootstrap(metric, y, s):
+def our_bootstrap(metric, y, s, **rows):
     threshold = None if metric == "roc_auc" else 0.5
     options = {"threshold": threshold, "method": "bootstrap", "n_resamples": RESAMPLES, "rng": 0}
-    estimate = gm.interval(y, s, metric, **options)
+    estimate = gm.interval(y, s, metric, **options, **rows)
     return estimate.low, estimate.high
 
 
 for metric in ("roc_auc", "mcc"):
-    job(f"bootstrap {metric}", {OURS: lambda y, s, _, m=metric: our_bootstrap(m, y, s)})
+    job(f"bootstrap {metric}", {OURS: lambda y, s, _, m=metric, **o: our_bootstrap(m, y, s, **o)})
     for method in ("poisson", "multinomial"):
         run = {
             f"rapidstats {method}": lambda y, s, _, a=(method, metric): rapidstats_bootstrap(
@@ -84,3 +84,15 @@ job(
         "torcheval": lambda y, s, _: looped_bootstrap(torcheval.binary_auroc, y, s),
     },
 )
+# No peer has a paired test or a corrected winner, so these are only timed.
+job("compare", {OURS: lambda y, s, _, **o: gm.compare(y, s, **o)[1].difference})
+job("select", {OURS: lambda y, s, _, **o: gm.select(y, s, rng=0, **o).apparent})
+
+
+def our_report(y, s, w, **options):
+    (model,) = gm.report(y, s, sample_weight=w, rng=0, **options).models.values()
+    return model.estimates["roc_auc"].value
+
+
+# A report is mostly intervals, which no peer has for weights or a tuned threshold.
+job("report", {OURS: our_report})

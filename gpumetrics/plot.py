@@ -172,7 +172,7 @@ def calibration(calibrations: Calibration | Mapping[Any, Calibration], *, ax: Ax
         filled = own.count > 0
         x, y, count = own.predicted[filled], own.observed[filled], own.count[filled]
         (line,) = ax.plot(x, y, label=_label(name, f"ECE {own.ece:.3f}"))
-        ax.scatter(x, y, 6 + 70 * count / count.max(initial=0), line.get_color(), zorder=3)
+        ax.scatter(x, y, 6 + 70 * count / count.max(initial=0), color=line.get_color(), zorder=3)
     return _with_legend(ax, "upper left")
 
 

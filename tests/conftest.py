@@ -16,6 +16,7 @@ from hypothesis import HealthCheck, settings
 from tests.support import Library
 
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+os.environ["MPLBACKEND"] = "agg"
 
 settings.register_profile(
     "seeded",

@@ -35,9 +35,12 @@ def test_page(page):
             names = test.globs
 
 
-@pytest.mark.parametrize("module", ["gpumetrics", "gpumetrics.torch", "gpumetrics.dask"])
+@pytest.mark.parametrize(
+    "module",
+    ["gpumetrics", "gpumetrics.torch", "gpumetrics.dask", "gpumetrics.plot", "gpumetrics.sklearn"],
+)
 def test_docstrings(module):
-    if framework := module.partition(".")[2]:
+    if (framework := module.partition(".")[2]) in ("torch", "dask"):
         pytest.importorskip(framework)
     module = importlib.import_module(module)
     for name in module.__all__:

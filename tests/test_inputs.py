@@ -188,3 +188,43 @@ def test_inputs_are_released_without_the_garbage_collector(function, rows):
 def test_a_dask_collection_is_refused():
     with pytest.raises(TypeError, match=r"y_score.*gpumetrics\.dask"):
         gm.roc_auc(Y, library("dask.array").from_array(np.array(S)))
+
+
+def chunked_dictionary(words):
+    arrow = library("pyarrow")
+    halves = words[:2], words[2:]
+    return arrow.chunked_array([arrow.array(half).dictionary_encode() for half in halves])
+
+
+CODED = {
+    "distinct objects": lambda words: np.array(["".join(list(word)) for word in words], object),
+    "strided": lambda words: np.array(words[::-1])[::-1],
+    "pandas categories": lambda words: library("pandas").Categorical(words, ["z", *set(words)]),
+    "polars categories": lambda words: (pl := library("polars")).Series(
+        words, dtype=pl.Categorical
+    ),
+    "polars enum": lambda words: (pl := library("polars")).Series(
+        words, dtype=pl.Enum(["z", *set(words)])
+    ),
+    "arrow dictionaries": chunked_dictionary,
+    "arrow repeats": lambda words: library("pyarrow").DictionaryArray.from_arrays(
+        np.arange(len(words)), words
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", TEXT | CODED)
+def test_text_of_one_two_and_three_values(kind):
+    make, three = (TEXT | CODED)[kind], ["spam", "ham", "spam", "eggs", "ham"]
+    scores = [5, 1, 2, 9, 3]
+    assert gm.confusion(make(["ham"] * 5), scores, 3, pos_label="spam").fp == 3
+    with pytest.raises(ValueError, match="'eggs' and 'ham'"):
+        gm.roc_auc(make(three), scores, pos_label="spam")
+    assert gm.roc_auc(make(three), scores, pos_label="spam", where=np.less(scores, 9)) == 0.75
+    point = gm.best_threshold([1] * 5, scores, "recall", groups=make(three))
+    assert (point.groups.tolist(), point.threshold.tolist()) == (["eggs", "ham", "spam"], [9, 1, 2])
+
+
+@pytest.mark.parametrize("values", [[True, 2, 0], [1, 255, 0], [1, 256, 0], [1, 2.5, -1]])
+def test_a_list_is_not_judged_by_its_first_value(values):
+    assert gm.curve([0, 1, 0], values).thresholds.tolist() == sorted(values, reverse=True)

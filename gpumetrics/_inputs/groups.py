@@ -21,7 +21,7 @@ _ALONE = 18
 class Groups:
     """The distinct keys, ascending, and which rows have each. Row numbers live on `home`.
 
-    With `among`, only those rows exist. More than `most` keys raise.
+    More than `most` keys raise.
     """
 
     def __init__(
@@ -30,7 +30,6 @@ class Groups:
         rows: int,
         home: Backend,
         argument: str = "groups",
-        among: Array | None = None,
         most: float = math.inf,
     ) -> None:
         column, missing = adopt(groups, argument)
@@ -43,8 +42,6 @@ class Groups:
             codes = home.array(column)
             if codes.dtype.kind == "f":
                 _refuse_missing(codes != codes, argument)
-            if among is not None:
-                codes, rows = codes.take(home.bring(among)), len(among)
             self._order, ordered = sorted_with_order(codes)
             changes = to_host(np.flatnonzero(ordered[1:] != ordered[:-1])) + 1
             self._starts = np.concatenate(([0], changes))[:rows]
@@ -55,12 +52,12 @@ class Groups:
                 )
             present = to_host(ordered[self._starts])
             self.keys = present if names is None else names[present]
-        self.sizes = np.diff(self._starts, append=rows)
+        self._sizes = np.diff(self._starts, append=rows)
 
     def numbers(self) -> Array:
         """Each row's group, for groups on the host."""
         numbers = np.empty(len(self._order), np.int64)
-        numbers[self._order] = np.arange(len(self.sizes)).repeat(self.sizes)
+        numbers[self._order] = np.arange(len(self._sizes)).repeat(self._sizes)
         return numbers
 
     def matrices(self, most_cells: int) -> Iterator[tuple[Array, Array, Array | None]]:
@@ -68,13 +65,13 @@ class Groups:
 
         Groups within a factor of two in size go together, so at most half is padding.
         """
-        size_classes = np.frexp(self.sizes)[1]
+        size_classes = np.frexp(self._sizes)[1]
         for size_class in np.unique(size_classes):
             alike = np.flatnonzero(size_classes == size_class)
             step = max(most_cells >> int(size_class), 1) if size_class <= _ALONE else 1
             for start in range(0, len(alike), step):
                 members = alike[start : start + step]
-                yield members, *self._matrix(self._starts[members], self.sizes[members])
+                yield members, *self._matrix(self._starts[members], self._sizes[members])
 
     def _matrix(self, starts: Array, sizes: Array) -> tuple[Array, Array | None]:
         if len(sizes) == 1:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpumetrics._backends.choice import BackendName
+from gpumetrics._backends.cpu.backend import NUMPY
 from gpumetrics._evaluate import average_precision, confusion, roc_auc
 from gpumetrics._inputs.arrays import adopt
 from gpumetrics._inputs.groups import Groups
@@ -85,7 +86,7 @@ def report(
     panel = Panel(y_true, named, options, clusters)
     if not panel.units:
         raise ValueError("There are no rows to report on.")
-    work = _Work(panel, question, None if groups is None else panel.groups(groups, MOST_SEGMENTS))
+    work = _Work(panel, question, groups)
     cuts = None if threshold is None else thresholds_by_model(threshold, panel.names, panel.names)
 
     models = {}
@@ -109,8 +110,13 @@ def report(
 class _Work:
     """The steps of a report, which share one reading of the rows and one sort of each model."""
 
-    def __init__(self, panel: Panel, question: Question, groups: Groups | None) -> None:
-        self._panel, self._question, self._groups = panel, question, groups
+    def __init__(self, panel: Panel, question: Question, groups: ArrayLike | None) -> None:
+        self._panel, self._question = panel, question
+        scores = panel.given_rows(panel.names[0]).scores
+        home = NUMPY if type(scores) is np.ndarray else panel.backend
+        self._groups = (
+            None if groups is None else Groups(groups, scores.shape[0], home, most=MOST_SEGMENTS)
+        )
         self._sample = sample_of(panel, question.rng)
 
     def tune(self, name: Hashable, at_least: Constraints, at_most: Constraints) -> Selection:
@@ -138,7 +144,7 @@ class _Work:
 
         curve = sketch.curve
         curve.roc_auc, curve.average_precision = sketch.areas[ROC], sketch.areas[PRECISION]
-        segments = self._segments(rows, threshold, options) if self._groups else None
+        segments = self._segments(name, threshold, self._groups) if self._groups else None
         by_metric = dict(zip(metrics, estimates, strict=True))
         return ModelFindings(threshold, reason, tuning, counts, by_metric, segments, curve)
 
@@ -160,18 +166,23 @@ class _Work:
         value = self._panel.sketch(name).areas[question.area]
         return from_curve(self._panel.curve(name), value, question, method)
 
-    def _segments(self, rows: Any, threshold: float, options: dict[str, Any]) -> dict[str, Any]:
-        assert self._groups is not None
-        columns, options = (rows.labels, rows.scores), options | {"groups": self._groups}
-        table = {
-            "segment": self._groups.keys,
-            "rows": self._groups.sizes,
-            "roc_auc": roc_auc(*columns, **options),
-            "average_precision": average_precision(*columns, **options),
+    def _segments(self, name: Hashable, threshold: float, groups: Groups) -> dict[str, Any]:
+        rows = self._panel.given_rows(name)
+        columns = rows.labels, rows.scores
+        options: dict[str, Any] = {
+            "groups": groups,
+            "where": rows.where,
+            "backend": self._panel.backend_name,
         }
-        if not math.isnan(threshold):
-            counts = confusion(*columns, threshold, **options)
-            table |= {name: getattr(counts, name) for name in (*NAMES, *HEADLINE)}
+        is_feasible = not math.isnan(threshold)
+        cut = threshold if is_feasible else math.inf
+        counts = confusion(*columns, cut, **options)
+        table = {"segment": groups.keys, "rows": counts.total}
+        if rows.weights is not None:
+            options["sample_weight"] = rows.weights
+            counts = confusion(*columns, cut, **options)
+        table |= {area.__name__: area(*columns, **options) for area in (roc_auc, average_precision)}
+        table |= {name: getattr(counts, name) for name in (*NAMES, *HEADLINE) if is_feasible}
         return {name: column.tolist() for name, column in table.items()}
 
     def _named_truly(self, result: Any) -> Any:

@@ -82,6 +82,7 @@ class Panel:
         self.failed = self._drop_missing(kept, options.nan_policy == "omit", forgiving)
         self.names = [name for name in self._models if name not in self.failed]
         self._kept = rows = None if kept.all() else np.flatnonzero(kept)
+        self._given = Rows(positive, None, weights, None if rows is None else kept)
         self.positive: Array = positive if rows is None else positive[rows]
         self.weights: Array | None = weights if rows is None or weights is None else weights[rows]
         self.clusters: Array | None = None
@@ -89,8 +90,9 @@ class Panel:
         self.units = len(self.positive)
         """How many things a bootstrap draws from: clusters, or else rows."""
         if clusters is not None:
-            found = Groups(clusters, length, NUMPY, "clusters", among=rows)
-            self.clusters, self.units = found.numbers(), len(found.keys)
+            numbers = Groups(clusters, length, NUMPY, "clusters").numbers()[kept]
+            is_present = np.bincount(numbers) > 0
+            self.clusters, self.units = (is_present.cumsum() - 1)[numbers], int(is_present.sum())
             if self.units == 1:
                 raise ValueError("clusters has one key. A cluster bootstrap needs at least two.")
         self._last_curve: dict[Hashable, WindowedCurve] = {}
@@ -110,11 +112,9 @@ class Panel:
             scores = adopt(taken, "")[0].view(scores.dtype)
         return Rows(self.positive, scores, self.weights)
 
-    def groups(self, groups: Any, most: int) -> Groups:
-        """The groups of the rows that count."""
-        home = NUMPY if type(self.rows(self.names[0]).scores) is np.ndarray else self.backend
-        length = self._models[self.names[0]][0].shape[0]
-        return Groups(groups, length, home, among=self._kept, most=most)
+    def given_rows(self, name: Hashable) -> Rows:
+        """The same as the caller gave them, with `where` for those that count."""
+        return replace(self._given, scores=self._models[name][0])
 
     def curve(self, name: Hashable) -> WindowedCurve:
         """Only the last model's is kept."""

@@ -1,0 +1,185 @@
+import base64
+import json
+import re
+from html.parser import HTMLParser
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from sklearn import metrics
+
+import gpumetrics as gm
+from gpumetrics._metrics.metric import distinct_metrics
+from tests.support import cells, model
+
+Y, A = model(400)
+MODELS = {"a": A, "b": A + model(400, seed=1)[1]}
+SITES = np.array(["north", "south", "east"])[np.arange(400) % 3]
+QUICK = {"n_resamples": 200, "rng": 0}
+
+
+def strict_json(report):
+    return json.loads(report.to_json(), parse_constant=pytest.fail)
+
+
+@pytest.mark.parametrize("rows", [400, 9000])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_values_are_scikit_learns(on, rows, weighted):
+    y, s = model(rows)
+    weights = np.arange(rows) % 4 / 2 if weighted else None
+    groups = np.arange(rows) % 3
+    report = gm.report(on(y), on(s), sample_weight=on(weights), groups=groups, **QUICK)
+    (found,) = strict_json(report)["models"]
+
+    def expected(rows):
+        truth, w = (y[rows], s[rows]), {"sample_weight": weights[rows] if weighted else None}
+        return {
+            "roc_auc": metrics.roc_auc_score(*truth, **w),
+            "average_precision": metrics.average_precision_score(*truth, **w),
+            "mcc": metrics.matthews_corrcoef(y[rows], s[rows] >= found["threshold"], **w),
+        }
+
+    fpr, tpr, thresholds = metrics.roc_curve(y, s, sample_weight=weights)
+    assert found["threshold"] == thresholds[np.argmax(tpr - fpr)]
+    assert "youden_j (the default)" in found["reason"]
+    for name, value in expected(slice(None)).items():
+        assert found["metrics"][name]["value"] == pytest.approx(value, rel=1e-12)
+        assert found["metrics"][name]["low"] < value < found["metrics"][name]["high"]
+    for segment in found["segments"]:
+        own = expected(groups == segment["segment"])
+        assert {name: segment[name] for name in own} == pytest.approx(own, rel=1e-12)
+    method = "coarsened bootstrap" if rows == 9000 else "bootstrap"
+    assert found["tuning"]["corrected"]["method"] == method
+    assert f"\n{method}: 200 resamples" in str(report)
+
+
+def test_it_agrees_with_interval_and_compare():
+    report = gm.report(Y, MODELS, threshold={"a": 0, "b": -1}, level=0.9, **QUICK)
+    b = report.models["b"]
+    assert (b.threshold, b.reason, b.tuning) == (-1, "as given", None)
+    assert list(b.estimates)[2:] == [metric.name for metric in distinct_metrics()]
+    assert b.estimates["roc_auc"] == gm.interval(Y, MODELS["b"], level=0.9)
+    assert b.estimates["ppv"] == gm.interval(Y, MODELS["b"], "ppv", threshold=-1, level=0.9)
+    assert report.comparisons[0] == gm.compare(Y, MODELS, level=0.9)
+    assert [c.metric for c in report.comparisons] == ["roc_auc", "average_precision", "mcc"]
+
+
+def test_a_large_comparison_is_close_to_delongs():
+    y, s = model(30_000)
+    models = {"a": s, "b": s + 0.2 * model(30_000, seed=1)[1]}
+    ours, exact = gm.report(y, models, threshold=0, rng=0).comparisons[0], gm.compare(y, models)
+    assert ours.method == "coarsened bootstrap"
+    assert ours["b"].difference == pytest.approx(exact["b"].difference, abs=1e-15)
+    assert ours["b"].high - ours["b"].low == pytest.approx(
+        exact["b"].high - exact["b"].low, rel=0.1
+    )
+
+
+def test_a_tuned_threshold_comes_with_its_correction_and_constraints():
+    goal = {"at_least": {"sensitivity": 0.9}}
+    report = gm.report(Y, A, optimize="specificity", **goal, **QUICK)
+    choice = gm.select(Y, {"score": A}, "specificity", **goal, **QUICK)
+    assert report.models["score"].tuning == choice
+    text = " ".join(str(report).split())
+    assert "highest specificity with sensitivity >= 0.9" in text
+    assert f"expect specificity {choice.corrected.value:.4f}" in text
+    assert f"held in {choice.constraints['sensitivity'].held:.0%}" in text
+
+
+@pytest.mark.parametrize("weights", [None, np.ones(400)])
+def test_when_no_threshold_qualifies(weights):
+    report = gm.report(Y, MODELS, at_least={"ppv": 2}, groups=SITES, sample_weight=weights, **QUICK)
+    found = strict_json(report)["models"][0]
+    assert found["threshold"] is found["counts"] is None
+    assert list(found["metrics"]) == ["roc_auc", "average_precision"]
+    assert "No threshold qualifies" in str(report)
+    assert "No threshold qualifies" in report.to_html()
+
+
+def test_what_is_undefined_or_infinite_stays_strict_json():
+    one_class = strict_json(gm.report([1, 1, 1], [1, 2, 3], threshold=2))["models"][0]
+    assert one_class["metrics"]["roc_auc"]["value"] is None
+    perfect = strict_json(gm.report([0, 1], [1, 2], **QUICK))["models"][0]
+    assert perfect["metrics"]["lr_positive"]["value"] == "Infinity"
+
+
+def test_a_segment_of_dropped_rows_is_empty():
+    scores = np.where(SITES == "east", np.nan, A)
+    report = gm.report(Y, scores, threshold=0, groups=SITES, nan_policy="omit", **QUICK)
+    found = report.models["score"]
+    assert report.rows == sum(found.segments["rows"]) == np.sum(SITES != "east")
+    assert found.segments["segment"] == ["east", "north", "south"]
+    assert found.segments["rows"][0] == 0
+    assert cells(found.counts) == cells(gm.confusion(Y, A, 0, where=SITES != "east"))
+
+
+def test_models_come_in_any_form():
+    def names(models, **options):
+        return list(gm.report(Y, models, threshold=0, **options, **QUICK).models)
+
+    matrix = np.stack(list(MODELS.values()))
+    assert names(pd.DataFrame(MODELS)) == names(pl.DataFrame(MODELS)) == ["a", "b"]
+    assert names(matrix) == names(matrix.T, axis=0) == [0, 1]
+    assert names(pd.Series(A, name="risk")) == ["risk"]
+    assert names(A[:, None]) == ["score"]
+    with pytest.raises(ValueError, match="predict_proba"):
+        names(matrix.T)
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_to_dict_makes_a_frame(frame):
+    table = frame(gm.report(Y, MODELS, groups=SITES, **QUICK).to_dict())
+    rows = set(zip(*(table[name] for name in ("model", "segment", "metric", "value")), strict=True))
+    south = SITES == "south"
+    assert ("a", "south", "roc_auc", gm.roc_auc(Y[south], A[south])) in rows
+
+
+class Page(HTMLParser):
+    def __init__(self, html):
+        super().__init__()
+        self.tags, self.sources, self.text = set(), [], ""
+        self.feed(html)
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.add(tag)
+        self.sources += [value for name, value in attributes if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_text_stays_text_and_the_page_stands_alone():
+    name = "<script>$\\x$ 模型\x1b[2J\n"
+    report = gm.report(Y, {name: A, "b": -A}, groups=np.where(Y, name, "<i>"), **QUICK)
+    assert not re.search(r"[\x00-\x09\x0b-\x1f]", str(report))
+    page = Page(report.to_html())
+    assert not page.tags & {"script", "i", "link"}
+    assert r"Model <script>$\x$ 模型\x1b[2J\n" in page.text
+    assert len(page.sources) == 9
+    pictures = [
+        base64.b64decode(s.removeprefix("data:image/svg+xml;base64,")) for s in page.sources
+    ]
+    assert "<script>$\\x$ 模型" in "".join(ElementTree.fromstring(pictures[0]).itertext())
+    assert report._repr_html_() in report.to_html()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"threshold": 0, "optimize": "mcc"}, "none to tune"),
+        ({"threshold": 0, "at_least": {"ppv": 0.5}}, "none to tune"),
+        ({"optimize": "roc_auc"}, "optimize names 'roc_auc'"),
+        ({"groups": np.arange(2000)}, "2,000 keys, but the limit here is 1,000"),
+        ({"where": np.zeros(2000, bool)}, "no rows"),
+    ],
+)
+def test_refusals(options, message):
+    with pytest.raises(ValueError, match=message):
+        gm.report(*model(2000), **options)
+
+
+def test_a_sweep_is_refused():
+    with pytest.raises(ValueError, match="up to 100 models"):
+        gm.report(Y, dict.fromkeys(range(101), A))
