@@ -181,7 +181,11 @@ def test_only_binary_problems(name):
 
 
 @each_function
-def test_refusals(name):
+@pytest.mark.parametrize("long", [0, 100])
+def test_refusals(name, long, monkeypatch):
+    monkeypatch.setattr("gpumetrics.sklearn._ranking.LONG", long)
+    with pytest.raises(ValueError, match="sample_weight is 0 for every row"):
+        call(name, sample_weight=[0] * 8)
     with pytest.raises(ValueError, match="sample_weight has 1 negative"):
         call(name, sample_weight=[-1, *[1] * 7])
     with pytest.raises(ValueError, match="has 0 rows"):

@@ -102,7 +102,7 @@ class Problem:
     def options(self, **choices):
         drawn = self.draw(options(**choices))
         # Sums of these are exact, so rounding cannot decide which points a curve keeps.
-        weights = self.draw(one_of([None, None, [1, 0, 2, 3], [0.5, 0.0, 0.25, 3.0]]))
+        weights = self.draw(one_of([None, None, [1, 2], [1, 0, 2, 3], [0.5, 0.0, 0.25, 3.0]]))
         if weights:
             column = self.column(weights)
             column[0] += not any(column)

@@ -114,6 +114,11 @@ def read_sample_weight(sample_weight: Any, truth: Column, flat: bool = True) -> 
     return read_weights(as_real(weights.reshape(truth.shape), "sample_weight"))
 
 
+def may_drop_rows(weights: Column | None) -> bool:
+    """Whether a weight may be 0. scikit-learn checks such a row, and the backends do not."""
+    return weights is not None and not (type(weights) is np.ndarray and weights.all())
+
+
 def as_real(array: Column, argument: str) -> Column:
     if array.dtype in NUMERIC:
         return array

@@ -87,12 +87,7 @@ def roc_curve(
     curve = Scored(y_true, y_score, sample_weight, pos_label).curve()
     positives, negatives = curve._totals
     if drop_intermediate:
-        tp, fp = curve._tp, curve._fp
-        if sample_weight is None and len(curve) == positives + negatives:
-            kept = _bends(tp[1:] != tp[:-1])  # each step is one row, which is positive or not
-        else:
-            kept = _bends(tp[1:] - tp[:-1]) | _bends(fp[1:] - fp[:-1])
-        curve = _thinned(curve, kept)
+        curve = _thinned(curve, _corners(curve, weighted=sample_weight is not None))
     if not negatives:
         warn_undefined("y_true has no negatives, so every false positive rate is NaN.")
     if not positives:
@@ -179,10 +174,17 @@ def _ascending_rates(curve: Curve, points: slice, *rates: Proportion) -> list[Fl
     return columns
 
 
-def _bends(steps: Array) -> Array:
+def _corners(curve: Curve, weighted: bool) -> Array:
     """The points between unequal steps, and the first point after the origin."""
-    kept = np.zeros(len(steps) + 1, bool)
-    np.not_equal(steps[1:], steps[:-1], out=kept[1:-1])
+    tp, fp = curve._tp, curve._fp
+    kept = np.zeros(len(tp), bool)
+    if not weighted and len(curve) == sum(curve._totals):
+        rises = tp[1:] != tp[:-1]  # each step is one row, which is positive or not
+        np.not_equal(rises[1:], rises[:-1], out=kept[1:-1])
+    else:
+        for counts in (tp, fp):
+            steps = counts[1:] - counts[:-1]
+            kept[1:-1] |= steps[1:] != steps[:-1]
     kept[1] = True
     return kept
 

@@ -19,6 +19,7 @@ from gpumetrics.sklearn._arguments import (
     as_real,
     check_flag,
     check_lengths,
+    may_drop_rows,
     missing_values,
     read_array,
     read_column,
@@ -27,7 +28,7 @@ from gpumetrics.sklearn._arguments import (
     read_sample_weight,
 )
 from gpumetrics.sklearn._ranking import batch_of, named_or_one
-from gpumetrics.sklearn._table import span, tabulate_one
+from gpumetrics.sklearn._table import check_weights, span, tabulate_one
 from gpumetrics.sklearn._warnings import warn
 
 
@@ -86,7 +87,7 @@ def log_loss(
         y_proba = y_pred
     forecasts = _Forecasts(y_true, y_proba, sample_weight)
     loss = forecasts.log_loss(_both_labels(read_labels(labels), forecasts.labels)[1])
-    return loss if normalize else loss * forecasts.total
+    return loss if normalize else loss * forecasts.total()
 
 
 class _Forecasts:
@@ -100,13 +101,14 @@ class _Forecasts:
         self.probabilities = keys.widen(to_host(given)) if is_pair else as_column(given, "y_proba")
         check_lengths(self._truth, given, ("y_true", "y_proba"))
         self._weights = read_sample_weight(sample_weight, self._truth)
-        table = tabulate_one(self._truth, self._weights)
-        self.labels, self.total = table.labels, table.counts.total
+        self.labels = tabulate_one(self._truth).labels
         if is_pair:
             _check_pairs(self.probabilities, self._epsilon)
-        elif self._weights is not None:
-            # The losses do not read the rows of weight 0.
+        elif may_drop_rows(self._weights):
             _check_range(*span(self.probabilities, "y_proba"))
+
+    def total(self) -> float:
+        return tabulate_one(self._truth, self._weights).counts.total
 
     def losses(self, column: Column, positive: Label) -> tuple[float, float]:
         """The Brier score and the log loss of one label's probabilities."""
@@ -122,11 +124,15 @@ class _Forecasts:
 
     def _mean(self, batch: Batch) -> tuple[float, float]:
         try:
-            return mean_losses(batch, self._epsilon)
+            brier, loss = mean_losses(batch, self._epsilon)
         except ValueError as error:
             fault = error
-        # The core's message names arguments that these functions lack.
+        else:
+            check_weights(batch.audit, any_counted=not math.isnan(brier))
+            return brier, loss
+        # The core's messages name arguments that these functions lack.
         _check_range(*span(batch.rows.scores, "y_proba"))
+        check_weights(batch.audit, any_counted=True)
         raise fault
 
 

@@ -19,12 +19,13 @@ from gpumetrics.sklearn._arguments import (
     Label,
     as_real,
     check_lengths,
+    may_drop_rows,
     missing_values,
     read_column,
     read_pos_label,
     read_sample_weight,
 )
-from gpumetrics.sklearn._table import check_classes, other_labels, tabulate_one
+from gpumetrics.sklearn._table import check_classes, check_weights, other_labels, tabulate_one
 
 # From this many rows, checking them first costs less than building a curve for its area alone.
 LONG = 1 << 14
@@ -69,25 +70,29 @@ class Scored:
         if curve is None:
             batch = self._checked_batch()
             curve = batch.backend.curve(batch.rows, batch.audit).to_numpy()
+            check_weights(batch.audit, len(curve) > 0)
         return curve
 
     def area(self, area: Area) -> float:
         if self.scores.shape[0] < LONG:
             return self.curve()._area(area)
         batch = self._checked_batch()
-        return batch.backend.area(batch.rows, area, batch.audit)
+        value = batch.backend.area(batch.rows, area, batch.audit)
+        if batch.audit.bad_weights or math.isnan(value):
+            tabulate_one(self._truth, self._weights)  # raises if the weights are at fault
+        return value
 
     def _curve_in_one_pass(self) -> Curve | None:
         """Take `pos_label`, or 1, as positive, and see from the audit whether all was well."""
         truth, declared = self._truth, None if self._pos_label == 1 else self._pos_label
         positive = 1 if declared is None else declared
-        if self._weights is not None or is_text(truth) != isinstance(positive, str):
+        if may_drop_rows(self._weights) or is_text(truth) != isinstance(positive, str):
             return None
         if declared is not None and not (is_text(truth) or can_hold(truth.dtype, declared)):
             return None
-        batch = Batch(truth, self.scores, None, declared, None, "raise", None)
+        batch = Batch(truth, self.scores, self._weights, declared, None, "raise", None)
         curve, audit = batch.backend.curve(batch.rows, batch.audit).to_numpy(), batch.audit
-        if audit.missing_scores or audit.missing_labels or audit.stray_labels:
+        if audit.missing_scores or audit.missing_labels or audit.stray_labels or audit.bad_weights:
             return None
         positives, negatives = curve._totals
         labels = [*other_labels(truth, audit.labels, positive, negatives)]
@@ -101,7 +106,7 @@ class Scored:
         return curve if self._rule(self._pos_label, self.labels) == positive else None
 
     def _checked_batch(self) -> Batch:
-        self.labels = tabulate_one(self._truth, self._weights).labels
+        self.labels = tabulate_one(self._truth).labels
         positive = self._rule(self._pos_label, self.labels)
         batch = batch_of(self._truth, self.scores, self._weights, positive, self.labels)
         if keys.is_float(self.scores.dtype):

@@ -78,7 +78,7 @@ def tabulate(
         batch.rows.weights = to_host(weights) if batch.backend is NUMPY else weights
         table.counts = HARD.counts(batch.backend.count(batch.rows, None, batch.audit))
         table.is_whole = not keys.is_float(weights.dtype)
-        _check_weights(batch.audit, table.counts.total)
+        check_weights(batch.audit, table.counts.total > 0)
     return table
 
 
@@ -114,13 +114,13 @@ def check_classes(found: set[Label], names: tuple[str, ...]) -> None:
         raise ValueError(f"There are more than two labels in {where}: {listed}. {BINARY_ONLY}")
 
 
-def _check_weights(audit: Audit, total: Any) -> None:
+def check_weights(audit: Audit, any_counted: bool) -> None:
     if audit.bad_weights:
         raise ValueError(
             f"sample_weight has {audit.bad_weights:,} negative, infinite or NaN. Weights must be "
             "finite and non-negative."
         )
-    if not total:
+    if not any_counted:
         raise ValueError("sample_weight is 0 for every row. Give at least one a positive weight.")
 
 
