@@ -15,8 +15,12 @@ def occupied_bins(table: Array, dtype: np.dtype) -> tuple[Array, Array]:
 
 
 def curve_from_table(table: Array, dtype: np.dtype) -> Curve:
-    scores, cells = occupied_bins(table, dtype)
-    sums = np.zeros((2, len(scores) + 1), table.dtype)
+    return curve_from_cells(*occupied_bins(table, dtype))
+
+
+def curve_from_cells(scores: Array, cells: Array) -> Curve:
+    """From distinct scores, descending, and each one's negatives and positives."""
+    sums = np.zeros((2, len(scores) + 1), cells.dtype)
     with np.errstate(over="ignore"):
         cells.T.cumsum(axis=1, out=sums[:, 1:])
     return Curve(scores, tp=sums[1], fp=sums[0])

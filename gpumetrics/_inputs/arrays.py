@@ -1,5 +1,6 @@
 """Any array-like as a NumPy array, a `CudaArray` or `Coded` text. No framework is imported."""
 
+import struct
 import sys
 from collections.abc import Callable
 from contextlib import suppress
@@ -178,6 +179,9 @@ def _from_sequence(values: list[Any] | tuple[Any, ...]) -> Adopted:
             return small.view(bool) if first is bool and small.max() < 2 else small.astype(
                 int
             ), None
+    if first is int:
+        with suppress(struct.error, TypeError):  # twice as quick as NumPy
+            return np.frombuffer(struct.Struct(f"{len(values)}q").pack(*values), np.int64), None
     array = np.asarray(values)
     # NumPy would have turned a NaN among strings into "nan".
     return _from_anything(np.array(values, object) if array.dtype.kind in "US" else array)

@@ -14,8 +14,10 @@ from gpumetrics._inputs.columns import is_text
 from gpumetrics._inputs.shapes import Layout
 from gpumetrics._metrics.arrays import Array, to_host
 
-# A group of 2 ** _ALONE rows is worth a call of its own, and then needs no padding.
-_ALONE = 18
+# A group of so many rows is worth a call of its own, and then needs no padding.
+_ALONE = 1 << 18
+# So many cells take less time than a second matrix would, however many are padding.
+_FEW_CELLS = 1 << 13
 
 
 class Groups:
@@ -65,10 +67,14 @@ class Groups:
 
         Groups within a factor of two in size go together, so at most half is padding.
         """
-        size_classes = np.frexp(self._sizes)[1]
-        for size_class in np.unique(size_classes):
-            alike = np.flatnonzero(size_classes == size_class)
-            step = max(most_cells >> int(size_class), 1) if size_class <= _ALONE else 1
+        if not len(self._sizes):
+            return
+        largest = int(self._sizes.max())
+        halvings = np.frexp(largest // self._sizes)[1] * (largest * len(self._sizes) > _FEW_CELLS)
+        for halved in np.flatnonzero(np.bincount(halvings)):
+            alike = np.flatnonzero(halvings == halved)
+            width = int(self._sizes[alike].max())
+            step = 1 if width >= _ALONE else max(most_cells // width, 1)
             for start in range(0, len(alike), step):
                 members = alike[start : start + step]
                 yield members, *self._matrix(self._starts[members], self._sizes[members])

@@ -7,7 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from gpumetrics._metrics.arrays import Array
+from gpumetrics import _threads as threads
+from gpumetrics._metrics.arrays import Array, map_blocks
+
+_SHORT = 1 << 12
+# Hashing a string takes as long as counting so many rows, so threads pay sooner.
+_WORK_PER_ROW = 8
 
 
 @dataclass(slots=True)
@@ -43,6 +48,8 @@ class Coded:
 def from_numpy(array: Array) -> Coded:
     """Strings, bytes, or any objects that can be hashed."""
     flat, coded = array.reshape(-1), None
+    if len(flat) > _SHORT and flat.dtype.kind in "US":
+        coded = _by_one_letter(flat)
     if flat.size and flat.dtype.kind == "O":
         # Equal objects are often one object, and addresses compare ten times sooner.
         addresses = np.frombuffer(flat.tobytes(), np.uintp)
@@ -55,10 +62,11 @@ def from_numpy(array: Array) -> Coded:
 
 def from_pandas(array: Any) -> Coded:
     """An extension array of strings or categories, with none missing."""
-    codes, names = (
-        (array.codes, array.categories) if array.dtype == "category" else array.factorize()
-    )
-    return Coded(codes, np.asarray(names, object))
+    if array.dtype == "category":
+        return Coded(array.codes, np.asarray(array.categories, object))
+    if getattr(array.dtype, "storage", None) == "pyarrow":
+        return from_arrow(array.__arrow_array__())
+    return from_numpy(np.asarray(array, object))
 
 
 def from_polars(polars: Any, column: Any) -> Coded:
@@ -72,13 +80,41 @@ def from_polars(polars: Any, column: Any) -> Coded:
 
 def from_arrow(column: Any) -> Coded:
     """Strings or a dictionary of them, with no nulls."""
-    encoded = column.dictionary_encode()
-    encoded = encoded.combine_chunks() if hasattr(encoded, "chunks") else encoded
-    # A dictionary may repeat a name.
-    names = _hashed(np.fromiter(encoded.dictionary.to_pylist(), object))
-    codes = encoded.indices.to_numpy()
-    is_distinct = len(names.names) == len(names.codes)
-    return Coded(codes, names.names[names.codes]) if is_distinct else names[codes]
+
+    def encode(share: tuple[int, int]) -> Any:
+        encoded = column[slice(*share)].dictionary_encode()
+        return encoded.combine_chunks() if hasattr(encoded, "chunks") else encoded
+
+    count = threads.threads_for(_WORK_PER_ROW * len(column))
+    parts = threads.parallel_map(encode, threads.shares(len(column), count), count)
+    # Each part has a dictionary of its own, which may even repeat a name.
+    names = _hashed(np.fromiter((n for part in parts for n in part.dictionary.to_pylist()), object))
+    numbers = names.codes.astype(np.min_scalar_type(len(names.names)))
+    codes, first = [], 0
+    for part in parts:
+        codes.append(numbers[first:].take(part.indices.to_numpy()))
+        first += len(part.dictionary)
+    return Coded(np.concatenate(codes), names.names)
+
+
+def _by_one_letter(flat: Array) -> Coded | None:
+    """Tell two fixed-width strings apart by one byte, then check all bytes at once.
+
+    NumPy compares strings a row at a time, several times slower.
+    """
+    sample = flat[:: len(flat) // _SHORT]
+    names = np.concatenate([sample[:1], sample[[(sample != sample[:1]).argmax()]]])
+    first, second = names.view(np.uint8).reshape(2, -1)
+    letter, codes = (first != second).argmax(), np.zeros(len(flat), np.uint8)
+
+    def code(block: slice) -> bool:
+        raw = np.ascontiguousarray(flat[block]).view(np.uint8)
+        np.not_equal(raw[letter :: flat.itemsize], first[letter], out=codes[block].view(bool))
+        return bool((names.take(codes[block]).view(np.uint8) == raw).all())
+
+    if not all(map_blocks(code, flat, len(flat))):
+        return None
+    return Coded(codes, names[: 1 + (names[0] != names[1])])
 
 
 def _two_valued(

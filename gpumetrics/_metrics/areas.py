@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from gpumetrics._metrics.arrays import Array, check_total
+from gpumetrics._metrics.arrays import Array, check_total, dot
 
 # With fewer rows than this, no integer sum below leaves int64.
 EXACT_ROWS = 1 << 32
@@ -61,31 +61,29 @@ class RocArea(Area):
     """The trapezoids under the ROC curve, so that a tie counts half."""
 
     def fold(self, tp: Array, fp: Array, totals: Totals) -> Sum:
-        return _trapezoids(tp, fp, None if totals.exact else totals.negatives).item()
+        return dot(*_trapezoids(tp, fp, None if totals.exact else totals.negatives))
 
     def of_stack(self, tp: Array, fp: Array) -> Array:
-        if tp.dtype.kind == "f":
-            return _trapezoids(tp, fp, fp[:, -1:]) / (2 * tp[:, -1])
-        return _trapezoids(tp, fp, None) / (2 * tp[:, -1] * fp[:, -1])
+        is_weighted = tp.dtype.kind == "f"
+        widths, heights = _trapezoids(tp, fp, fp[:, -1:] if is_weighted else None)
+        widths *= heights
+        return widths.sum(axis=1) / (2 * tp[:, -1] * (1 if is_weighted else fp[:, -1]))
 
     def _normalise(self, total: Sum, totals: Totals) -> Any:
         return total / (2 * totals.positives * (totals.negatives if totals.exact else 1))
 
 
-def _trapezoids(tp: Array, fp: Array, unit: Any) -> Array:
-    """Twice the area along the last axis, with widths in this unit, or as they are."""
+def _trapezoids(tp: Array, fp: Array, unit: Any) -> tuple[Array, Array]:
+    """Along the last axis: their widths, in this unit or as they are, and twice their heights."""
     widths = fp[..., 1:] - fp[..., :-1]
-    if unit is not None:
-        widths = widths / unit
-    widths *= tp[..., 1:] + tp[..., :-1]
-    return widths.sum(axis=-1)
+    return widths if unit is None else widths / unit, tp[..., 1:] + tp[..., :-1]
 
 
 class PartialRocArea(Area):
     """The ROC area left of `max_fpr`, raw or with McClish's standardisation."""
 
     def __init__(self, max_fpr: float, standardized: bool) -> None:
-        if not isinstance(max_fpr, Real):
+        if not isinstance(max_fpr, float | Real):
             raise TypeError(f"max_fpr must be a number, not {max_fpr!r}.")
         if not 0 < float(max_fpr) <= 1:
             raise ValueError(f"max_fpr must be above 0 and at most 1, not {max_fpr!r}.")
@@ -93,39 +91,45 @@ class PartialRocArea(Area):
         self._standardized: bool = standardized
 
     def fold(self, tp: Array, fp: Array, totals: Totals) -> Sum:
-        limit = self._width(totals) * totals.negatives
-        inside = int((fp <= (math.floor(limit) if totals.exact else limit)).sum())
+        # Exact folds keep max_fpr as a ratio of integers.
+        part, whole = self._max_fpr.as_integer_ratio() if totals.exact else (self._max_fpr, 1)
+        limit = part * totals.negatives
+        inside = int(np.count_nonzero(fp <= (limit // whole if totals.exact else limit)))
         if inside == 0:
             return 0
         area = ROC.fold(tp[:inside], fp[:inside], totals)
-        if inside < len(fp):
-            (tp0, tp1), (fp0, fp1) = (x[inside - 1 : inside + 1].tolist() for x in (tp, fp))
-            width = limit - fp0
-            heights = 2 * tp0 + (tp1 - tp0) * (width / (fp1 - fp0))
-            area += heights * (width if totals.exact else width / totals.negatives)
-        return area
+        if inside == len(fp):
+            return area
+        (tp0, tp1), (fp0, fp1) = (x[inside - 1 : inside + 1].tolist() for x in (tp, fp))
+        width, step = limit - fp0 * whole, (fp1 - fp0) * whole
+        if not totals.exact:
+            return area + (2 * tp0 + (tp1 - tp0) * (width / step)) * (width / totals.negatives)
+        from fractions import Fraction  # slow to import, and rarely needed
+
+        return Fraction(
+            area * step * whole + (2 * tp0 * step + (tp1 - tp0) * width) * width, step * whole
+        )
 
     def _normalise(self, total: Sum, totals: Totals) -> Any:
-        width = self._width(totals)
-        return self._standardised(ROC._normalise(type(width)(total), totals), width)
+        if not totals.exact:
+            return self._standardised(ROC._normalise(total, totals), 1, self._max_fpr, 1)
+        scale = total.denominator * 2 * totals.positives * totals.negatives
+        return self._standardised(total.numerator, scale, *self._max_fpr.as_integer_ratio())
 
     def of_stack(self, tp: Array, fp: Array) -> Array:
         limit, widths = self._max_fpr * fp[:, -1:], fp[:, 1:] - fp[:, :-1]
         inside = np.minimum(np.maximum(limit - fp[:, :-1], 0), widths)
         heights = 2 * tp[:, :-1] + (tp[:, 1:] - tp[:, :-1]) * (inside / (widths + (widths == 0)))
         area = (inside / fp[:, -1:] * heights).sum(axis=1) / (2 * tp[:, -1])
-        return self._standardised(area, self._max_fpr)
+        return self._standardised(area, 1, self._max_fpr, 1)
 
-    def _standardised(self, area: Any, width: Any) -> Any:
+    def _standardised(self, area: Any, scale: Any, part: Any, whole: Any) -> Any:
+        """From the area `area / scale` up to the rate `part / whole`, in a single division."""
         if not self._standardized:
-            return area
-        chance = width * width / 2
-        return (1 + (area - chance) / (width - chance)) / 2
-
-    def _width(self, totals: Totals) -> Any:
-        from fractions import Fraction  # slow to import, and rarely needed
-
-        return Fraction(self._max_fpr) if totals.exact else self._max_fpr
+            return area / scale
+        return (area * whole * whole + scale * part * (whole - part)) / (
+            scale * part * (2 * whole - part)
+        )
 
 
 class PrecisionArea(Area):
@@ -135,17 +139,17 @@ class PrecisionArea(Area):
     """
 
     def fold(self, tp: Array, fp: Array, totals: Totals) -> Sum:
-        gains = tp[1:] - tp[:-1]
-        precision = tp[1:] / (tp[1:] + fp[1:])
+        hits = tp[1:]
+        gains, precision = hits - tp[:-1], hits / (hits + fp[1:])
         if not totals.exact:
-            return (gains * precision).sum().item()
+            return dot(gains, precision)
         limb = self._limb(totals)
-        precision *= limb
+        precision *= float(limb)
         high = precision.astype(gains.dtype)
         precision -= high
-        precision *= limb
+        precision *= float(limb)
         low = precision.astype(gains.dtype)
-        return self.join_limbs((gains * high).sum().item(), (gains * low).sum().item(), totals)
+        return self.join_limbs(dot(gains, high), dot(gains, low), totals)
 
     def of_stack(self, tp: Array, fp: Array) -> Array:
         flagged = tp[:, 1:] + fp[:, 1:]

@@ -44,6 +44,14 @@ def like(other: Array, values: Array) -> Array:
     return moved
 
 
+def dot(a: Array, b: Array) -> Any:
+    """The sum of the products, as a Python number."""
+    if type(a) is not np.ndarray:
+        return (a * b).sum().item()
+    # BLAS would start threads of its own for a long one.
+    return (a.dot(b) if len(a) <= 8192 else np.einsum("i,i", a, b)).item()
+
+
 def read_only(array: Array) -> Array:
     if isinstance(array, np.ndarray):
         array.setflags(write=False)

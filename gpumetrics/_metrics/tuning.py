@@ -107,6 +107,8 @@ class Goal:
 
     def choose(self, merits: Array, tp: Array, fp: Array) -> tuple[int, float]:
         """The index and value of the best point, given all of them from the highest threshold."""
+        if len(merits) == 1:
+            return 0, merits.item() * self._metric.better
         index, value = self.choose_in_rows(merits[None], tp[None], fp[None])
         return int(index[0, 0]), float(value[0])
 

@@ -86,9 +86,10 @@ class WindowedCurve(ABC):
             positions = self._shortlist(tp, fp, goal)
             tp, fp = tp.take(positions), fp.take(positions)
         merits = goal.merits(self._counts(tp, fp))
-        if not _may_flag_nothing(window):
-            merits[0] = math.nan
         ties = np.flatnonzero(ties_for_best(merits[None]))
+        if len(ties) and ties[0] == 0 and not _may_flag_nothing(window):
+            merits[0] = math.nan
+            ties = np.flatnonzero(ties_for_best(merits[None]))
         positions = ties if positions is None else positions[ties]
         return _Contenders(merits[ties], tp[ties], fp[ties], positions, window.thresholds_at)
 

@@ -9,10 +9,13 @@ from gpumetrics._backends import keys
 from gpumetrics._backends.audit import Audit
 from gpumetrics._backends.cpu.counting import count_into
 from gpumetrics._backends.cpu.intake import NumpyIntake
+from gpumetrics._backends.cpu.keying import sortable
+from gpumetrics._backends.cpu.presorted import direction, rank_presorted
 from gpumetrics._backends.cpu.ranking import Ranking
 from gpumetrics._backends.cpu.screening import screen, screen_tasks
 from gpumetrics._backends.cpu.small import small_area, small_curve
 from gpumetrics._backends.cpu.stacking import stack_curves
+from gpumetrics._backends.cpu.tallying import has_few_values, tallied_curve
 from gpumetrics._backends.cpu.unweighted import rank_unweighted
 from gpumetrics._backends.cpu.weighted import rank_weighted
 from gpumetrics._backends.histogram import curve_from_table
@@ -25,7 +28,9 @@ from gpumetrics._metrics.thresholds import Thresholds
 
 DECISION_BLOCK = 1 << 18
 # Up to this many rows, keys and blocks cost more than they save.
-SMALL = 1 << 12
+SMALL = 1 << 13
+# A sample of the scores shows whether they have few values or are in order.
+_SAMPLE, _SPARSEST_SAMPLE = 1 << 11, 32
 # From this many rows, a histogram of narrow scores beats sorting them.
 HISTOGRAM_ROWS = 1 << 14
 
@@ -56,15 +61,20 @@ class NumpyBackend:
         return curve.whole() if isinstance(curve, Ranking) else curve
 
     def windowed_curve(self, rows: Rows, audit: Audit) -> Curve | Ranking:
-        dtype = rows.scores.dtype
-        if len(rows.scores) <= SMALL:
+        scores, length = rows.scores, len(rows.scores)
+        if _is_small(rows):
             return small_curve(screen(rows, audit))
-        if keys.is_narrow(dtype) and len(rows.scores) >= HISTOGRAM_ROWS:
-            return curve_from_table(self.count(rows, dtype, audit), dtype)
+        sample = sortable(scores[:: max(length // _SAMPLE, _SPARSEST_SAMPLE) | 1])
+        if keys.is_narrow(scores.dtype) and length >= HISTOGRAM_ROWS:
+            return curve_from_table(self.count(rows, scores.dtype, audit), scores.dtype)
+        if has_few_values(sample):
+            return tallied_curve(rows, audit)
+        if scores.itemsize > 2 and direction(sample) and (sign := direction(scores)):
+            return rank_presorted(rows, audit, sign)
         return (rank_unweighted if rows.weights is None else rank_weighted)(rows, audit)
 
     def area(self, rows: Rows, area: Area, audit: Audit) -> float:
-        if len(rows.scores) <= SMALL:
+        if _is_small(rows):
             return small_area(screen(rows, audit), area)
         return self.windowed_curve(rows, audit)._area(area)
 
@@ -84,6 +94,10 @@ class NumpyBackend:
 
     def bring(self, array: Array) -> Array:
         return to_host(array)
+
+
+def _is_small(rows: Rows) -> bool:
+    return len(rows.scores) <= (SMALL if rows.weights is None else SMALL // 4)
 
 
 NUMPY = NumpyBackend()

@@ -1,4 +1,4 @@
-"""Each score's bin. NumPy's own search takes a wrong branch at every other step."""
+"""Finding each score's bin, and adding rows to bins."""
 
 import numpy as np
 
@@ -9,7 +9,10 @@ _FEW_CUTS = 48
 
 
 def cuts_reached(cuts: Array, scores: Array) -> Array:
-    """How many of the ascending cuts each score reaches, as a new array of intp."""
+    """How many of the ascending cuts each score reaches, as a new array of intp.
+
+    NumPy's own search takes a wrong branch at every other step, so it only gets short inputs.
+    """
     if scores.size <= _FEW_SCORES:
         return cuts.searchsorted(scores, "right")
     if len(cuts) <= _FEW_CUTS:
@@ -27,3 +30,12 @@ def cuts_reached(cuts: Array, scores: Array) -> Array:
         nodes += nodes
         nodes += above
     return np.minimum(nodes, len(cuts), out=nodes)
+
+
+def add_rows(table: Array, bins: Array, positive: Array, weights: Array | None) -> None:
+    """Add each row to its cell. `bins` is used up."""
+    bins += bins
+    bins += positive
+    amounts = 1 if weights is None else weights.astype(np.float64, copy=False)
+    with np.errstate(over="ignore"):
+        np.add.at(table.reshape(-1), bins.astype(np.intp, copy=False), amounts)

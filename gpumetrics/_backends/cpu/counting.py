@@ -8,7 +8,7 @@ import numpy as np
 
 from gpumetrics._backends import keys
 from gpumetrics._backends.audit import Audit
-from gpumetrics._backends.cpu.binning import cuts_reached
+from gpumetrics._backends.cpu.binning import add_rows, cuts_reached
 from gpumetrics._backends.cpu.calibrating import Calibrator
 from gpumetrics._backends.cpu.screening import (
     Block,
@@ -92,7 +92,7 @@ def _count_tasks(table: Array, rows: Rows, bins: Bins, audit: Audit) -> None:
             return
         found = found + np.arange(len(tables))[:, None] * tables.shape[1]
         columns = found, positive, weights
-        _add_rows(
+        add_rows(
             tables, *(c if c is None else c.ravel() if kept is None else c[kept] for c in columns)
         )
 
@@ -139,7 +139,7 @@ def _count_at_cut(cut: Array | None, block: Block, table: Array) -> None:
     positive, scores, weights = block
     flagged = scores if cut is None else keys.widen(scores) >= cut
     if weights is not None:
-        _add_rows(table, flagged.astype(np.uint8), positive, weights)
+        add_rows(table, flagged.astype(np.uint8), positive, weights)
         return
     tp = int(count_true(flagged & positive))
     fp = int(count_true(flagged)) - tp
@@ -156,7 +156,7 @@ def _count_between_cuts(cuts: Array, block: Block, table: Array) -> None:
     positive, scores, weights = block
     scores = keys.widen(scores)
     if weights is not None:
-        _add_rows(table, cuts_reached(cuts, scores), positive, weights)
+        add_rows(table, cuts_reached(cuts, scores), positive, weights)
         return
     for label, members in enumerate((~positive, positive)):
         own = scores.compress(members)
@@ -166,18 +166,9 @@ def _count_between_cuts(cuts: Array, block: Block, table: Array) -> None:
 
 def _count_values(block: Block, table: Array) -> None:
     positive, scores, weights = block
-    _add_rows(table, keys.encode(scores).astype(np.intp), positive, weights)
+    add_rows(table, keys.encode(scores).astype(np.intp), positive, weights)
 
 
 def _bin_sizes(ascending: Array, cuts: Array) -> Array:
     edges = np.concatenate(([0], ascending.searchsorted(cuts), [len(ascending)]))
     return edges[1:] - edges[:-1]
-
-
-def _add_rows(table: Array, bins: Array, positive: Array, weights: Array | None) -> None:
-    """Add each row to its cell. `bins` is used up."""
-    bins += bins
-    bins += positive
-    amounts = 1 if weights is None else weights.astype(np.float64, copy=False)
-    with np.errstate(over="ignore"):
-        np.add.at(table.reshape(-1), bins.astype(np.intp, copy=False), amounts)

@@ -9,7 +9,6 @@ import numpy as np
 from numpy import count_nonzero
 
 from gpumetrics import _threads as threads
-from gpumetrics._backends import keys
 from gpumetrics._metrics.areas import Totals
 from gpumetrics._metrics.arrays import Array, Result
 from gpumetrics._metrics.curve import Curve
@@ -33,8 +32,8 @@ class Stretch(ABC):
         """The positives and the negatives up to and including each of these rows."""
 
     @abstractmethod
-    def keys(self, ends: Array) -> Array:
-        """The keys of these rows' scores."""
+    def scores(self, ends: Array) -> Array:
+        """The scores of these rows."""
 
     def count_points(self) -> int:
         row_keys = self.row_keys()
@@ -49,32 +48,51 @@ def last_of_each(ordered: Array) -> Array:
     """Where each run of equal values ends."""
     is_end = np.empty(len(ordered), bool)
     np.not_equal(ordered[1:], ordered[:-1], out=is_end[:-1])
-    is_end[-1] = True
+    is_end[-1:] = True
     return is_end.nonzero()[0]
 
 
-def cut_between_ties(words: Array, block: int, payload_bits: int) -> list[Array]:
-    """Cut sorted words, whose lowest bits do not count, into pieces that no tie straddles.
+def at_ends(values: Array, ends: Array) -> Array:
+    """The values of some ascending rows, which without ties are all of them."""
+    return values if len(ends) == len(values) else values[ends]
+
+
+def counts_at(positive: Array, ends: Array) -> tuple[Array, Array]:
+    """`Stretch.sums`, from a 1 for each positive and a 0 for each negative."""
+    tp = positive.astype(np.int64)
+    tp = at_ends(tp.cumsum(out=tp), ends)
+    fp = ends - tp
+    fp += 1
+    return tp, fp
+
+
+def class_sums(gains: Array, losses: Array, sums: Array) -> Array:
+    """The running weights of the positives and the negatives, as the parts of complex `sums`.
+
+    A cumulative sum waits on each addition, so a complex one does both classes for one price.
+    """
+    sums.real, sums.imag = gains, losses
+    with np.errstate(over="ignore", invalid="ignore"):
+        return sums.cumsum(out=sums)
+
+
+def cuts_between_ties(ascending: Array, block: int, payload_bits: int = 0) -> list[int]:
+    """The bounds of pieces that no tie straddles. The lowest bits of words may not count.
 
     A piece is shorter than two blocks, or else is one long tie.
     """
-    if len(words) <= block:
-        return [words] if len(words) else []
-    payload = words.dtype.type((1 << payload_bits) - 1)
-    marks = words[::block]
-    starts, stops = (
-        words.searchsorted(marks & ~payload),
-        words.searchsorted(marks | payload, "right"),
-    )
-    cuts = {*starts.tolist(), *stops[stops - starts > block].tolist(), len(words)}
-    return [words[start:stop] for start, stop in pairwise(sorted(cuts))]
+    if len(ascending) <= block:
+        return [0, len(ascending)] if len(ascending) else []
+    lowest = highest = ascending[::block]
+    if payload_bits:
+        payload = ascending.dtype.type((1 << payload_bits) - 1)
+        lowest, highest = lowest & ~payload, highest | payload
+    starts, stops = ascending.searchsorted(lowest), ascending.searchsorted(highest, "right")
+    return sorted({*starts.tolist(), *stops[stops - starts > block].tolist(), len(ascending)})
 
 
-def sortable(scores: Array) -> Array:
-    """Scores in 32 or 64 bits, the widths that NumPy sorts fastest."""
-    if keys.is_narrow(scores.dtype):
-        return keys.widen(scores) if keys.is_float(scores.dtype) else scores.astype(np.int32)
-    return scores
+def pieces_between_ties(words: Array, block: int, payload_bits: int) -> list[Array]:
+    return [words[slice(*own)] for own in pairwise(cuts_between_ties(words, block, payload_bits))]
 
 
 class _Start(NamedTuple):
@@ -122,7 +140,7 @@ class Ranking(WindowedCurve):
             start, first = job
             ends = start.stretch.ends()
             own = slice(first, first + len(ends))
-            thresholds[own] = self._scores(start.stretch, ends)
+            thresholds[own] = start.stretch.scores(ends)
             self._write_sums(start, ends, tp[1:][own], fp[1:][own])
 
         jobs = list(zip(self._starts, accumulate(sizes, initial=0), strict=False))
@@ -130,8 +148,7 @@ class Ranking(WindowedCurve):
         return Curve(thresholds, tp, fp)
 
     def _scores(self, stretch: Stretch, ends: Array) -> Array:
-        scores = keys.decode(stretch.keys(ends), sortable(np.empty(0, self._dtype)).dtype)
-        return scores.astype(comparison_dtype(self._dtype), copy=False)
+        return stretch.scores(ends).astype(comparison_dtype(self._dtype), copy=False)
 
     def _write_sums(self, start: _Start, ends: Array, tp: Array, fp: Array) -> None:
         own_tp, own_fp = start.stretch.sums(ends)

@@ -37,17 +37,26 @@ def screen(rows: Rows, audit: Audit, hard: bool = False, clean: bool = False) ->
         good = _good(labels, scores, weights, audit)
         labels, scores, weights = _take(good, labels, scores, weights)
 
+    positive = _positive_labels(labels, rows, audit)
+    return positive, _positive_predictions(scores, rows, audit) if hard else scores, weights
+
+
+def _positive_labels(labels: Array, rows: Rows, audit: Audit, kept: Array | None = None) -> Array:
     if labels.dtype.kind == "b":
-        positive = labels if rows.positive else ~labels
-    else:
-        positive, audit.labels, strays = _read_codes(labels, rows, audit.labels)
-        audit.stray_labels += strays
-    if hard and scores.dtype.kind == "b":
-        scores = scores if rows.positive else ~scores
-    elif hard:
-        scores, audit.predictions, strays = _read_codes(scores, rows, audit.predictions)
-        audit.stray_predictions += strays
-    return positive, scores, weights
+        return labels if rows.positive else ~labels
+    positive, audit.labels, strays = _read_codes(labels, rows, audit.labels, kept)
+    audit.stray_labels += strays
+    return positive
+
+
+def _positive_predictions(
+    predictions: Array, rows: Rows, audit: Audit, kept: Array | None = None
+) -> Array:
+    if predictions.dtype.kind == "b":
+        return predictions if rows.positive else ~predictions
+    positive, audit.predictions, strays = _read_codes(predictions, rows, audit.predictions, kept)
+    audit.stray_predictions += strays
+    return positive
 
 
 def screen_in_threads(
@@ -116,14 +125,9 @@ def _screen_matrix(rows: Rows, audit: Audit, hard: bool) -> TaskBlock:
     )
     labels, scores, weights, kept = flat.columns
     if not _is_clean(labels, scores, weights):
-        flat.where = kept = _good(labels, scores, weights, audit, kept)
-    if kept is None:
-        positive, scores, _ = screen(flat, audit, hard, clean=True)
-    else:
-        if hard or labels.dtype.kind != "b":
-            screen(flat, audit, hard, clean=True)  # for the audit of the good rows' codes
-        positive = _is_positive(labels, rows)
-        scores = _is_positive(scores, rows) if hard else scores
+        kept = _good(labels, scores, weights, audit, kept)
+    positive = _positive_labels(labels, rows, audit, kept)
+    scores = _positive_predictions(scores, rows, audit, kept) if hard else scores
     weights, kept = (
         column if column is None else column.reshape(shape) for column in (weights, kept)
     )
@@ -178,25 +182,24 @@ def _good(
     return good
 
 
-def _read_codes(codes: Array, rows: Rows, seen: Codes) -> tuple[Array, Codes, int]:
-    """Which codes are positive, `seen` widened by the others, and how many of those are strays."""
+def _read_codes(
+    codes: Array, rows: Rows, seen: Codes, kept: Array | None
+) -> tuple[Array, Codes, int]:
+    """Which codes are positive, `seen` widened by the other kept ones, and how many are strays."""
     codes = keys.widen(codes)
     positive = codes == _operand(rows.positive, codes.dtype)
-    others = len(codes) - count_true(positive)
+    settled = positive if kept is None else positive | ~kept
+    others = len(codes) - count_true(settled)
     if not others:
         return positive, seen, 0
-    other = codes.item(positive.argmin())
-    is_negative = rows.declared or other in (0, -1)
-    if is_negative and count_true(codes == _operand(other, codes.dtype)) == others:
-        return positive, extremes(seen, (other,)), 0
-    rest = codes.compress(~positive)
+    other = codes.item(settled.argmin())
+    if rows.declared or other in (0, -1):
+        alike = codes == _operand(other, codes.dtype)
+        if count_true(alike if kept is None else alike & kept) == others:
+            return positive, extremes(seen, (other,)), 0
+    rest = codes.compress(~settled)
     strays = 0 if rows.declared else int(count_true((rest != 0) & (rest != -1)))
     return positive, extremes(seen, (rest.min().item(), rest.max().item())), strays
-
-
-def _is_positive(codes: Array, rows: Rows) -> Array:
-    codes = keys.widen(codes)
-    return codes == _operand(rows.positive, codes.dtype)
 
 
 @lru_cache(64)

@@ -1,8 +1,9 @@
-"""Ranking a few thousand rows, where all that counts is the number of NumPy calls."""
+"""Ranking some thousands of rows, where most of the time goes on starting NumPy's calls."""
 
 import numpy as np
 
-from gpumetrics._backends.cpu.ranking import last_of_each, sortable
+from gpumetrics._backends.cpu.keying import sortable
+from gpumetrics._backends.cpu.ranking import class_sums
 from gpumetrics._backends.cpu.screening import Block, count_true
 from gpumetrics._metrics.areas import ROC, Area, Totals
 from gpumetrics._metrics.arrays import Array
@@ -11,54 +12,84 @@ from gpumetrics._metrics.thresholds import comparison_dtype
 
 
 def small_curve(block: Block) -> Curve:
-    scores, tp, fp = _cumulative_sums(block)
+    scores, tp, fp, points = _sums(block)
+    scores = scores if points is None else scores[points[1:] - 1]
+    if tp.dtype.kind == "f":
+        tp, fp = tp.copy(), fp.copy()  # they were interleaved
     # Adding zero makes -0.0 the 0.0 that keys give.
     return Curve(scores.astype(comparison_dtype(block[1].dtype), copy=False) + 0, tp, fp)
 
 
 def small_area(block: Block, area: Area) -> float:
     if area is ROC and block[2] is None:
-        return _rank_sum(block)
-    _, tp, fp = _cumulative_sums(block)
+        return _rank_sum(block[0], block[1])
+    _, tp, fp, _ = _sums(block)
     totals = Totals(tp.item(-1), fp.item(-1))
     return area.value(lambda: (area.fold(tp, fp, totals),), totals)
 
 
-def _cumulative_sums(block: Block) -> tuple[Array, Array, Array]:
+def _sums(block: Block) -> tuple[Array, Array, Array, Array | None]:
+    """All scores descending, tp and fp from the origin, and if any tie, the rows at each point."""
     positive, scores, weights = block
+    if weights is None:
+        everyone, positives = _sorted(positive, scores)
+        points, length = _points(everyone[::-1]), len(everyone)
+        if points is None or len(points) > len(positives):
+            # A positive counts from the end of its tie.
+            tp = np.bincount(length - everyone.searchsorted(positives), minlength=length + 1)
+            tp = tp.cumsum() if points is None else tp.take(points).cumsum()
+        else:
+            tp = len(positives) - positives.searchsorted(
+                everyone.take(length - points, mode="clip")
+            )
+            tp[0] = 0
+        return (
+            everyone[::-1],
+            tp,
+            (np.arange(length + 1) if points is None else points) - tp,
+            points,
+        )
     scores = sortable(scores)
     order = scores.argsort()[::-1]
-    scores, positive = scores[order], positive[order]
-    sums = np.zeros((2, len(scores) + 1), np.int64 if weights is None else np.float64)
-    if weights is None:
-        sums[0, 1:], sums[1, 1:] = positive, ~positive
-        sums.cumsum(axis=1, out=sums)
-    else:
-        weights = weights[order]
-        sums[0, 1:] = own = weights * positive
-        sums[1, 1:] = weights - own
-        with np.errstate(over="ignore"):
-            sums.cumsum(axis=1, out=sums)
-    if _has_ties(scores):
-        ends = last_of_each(scores)
-        scores, sums = scores.take(ends), sums.take(np.concatenate(([0], ends + 1)), axis=1)
-    return scores, sums[0], sums[1]
+    scores, weights = scores[order], weights[order]
+    gains, sums = weights * positive[order], np.zeros(len(order) + 1, np.complex128)
+    class_sums(gains, weights - gains, sums[1:])
+    points = _points(scores)
+    at_points = sums if points is None else sums[points]
+    return scores, at_points.real, at_points.imag, points
 
 
-def _rank_sum(block: Block) -> float:
-    positive, scores, _ = block
-    everyone = sortable(scores).copy()
-    positives = everyone.compress(positive)
-    everyone.sort()
-    positives.sort()
-    ranks = everyone.searchsorted(positives)
-    if _has_ties(everyone):
-        twice_ranks = int(np.add.reduce(ranks + everyone.searchsorted(positives, "right")))
+def _rank_sum(positive: Array, scores: Array) -> float:
+    """From the ranks of the smaller class."""
+    positives = int(count_true(positive))
+    totals = Totals(positives, len(positive) - positives)
+    are_fewer = positives <= totals.negatives
+    everyone, fewer = _sorted(positive if are_fewer else ~positive, scores)
+    ranks = everyone.searchsorted(fewer)
+    if count_true(everyone[1:] == everyone[:-1]):
+        twice_ranks = int(np.add.reduce(ranks + everyone.searchsorted(fewer, "right")))
     else:
         twice_ranks = 2 * int(np.add.reduce(ranks)) + len(ranks)
-    totals = Totals(len(positives), len(everyone) - len(positives))
-    return ROC.value(lambda: (twice_ranks - len(positives) ** 2,), totals)
+    twice_wins = twice_ranks - len(fewer) ** 2
+    twice_area = twice_wins if are_fewer else 2 * positives * totals.negatives - twice_wins
+    return ROC.value(lambda: (twice_area,), totals)
 
 
-def _has_ties(ordered: Array) -> bool:
-    return bool(count_true(ordered[1:] == ordered[:-1]))
+def _sorted(members: Array, scores: Array) -> tuple[Array, Array]:
+    """All the scores, and those of some rows."""
+    everyone = sortable(scores).copy()
+    own = everyone.compress(members)
+    everyone.sort()
+    own.sort()
+    return everyone, own
+
+
+def _points(ordered: Array) -> Array | None:
+    """How many rows each point has, from the origin, unless no scores tie."""
+    differs = ordered[1:] != ordered[:-1]
+    if count_true(differs) == len(differs):
+        return None
+    is_point = np.empty(len(ordered) + 1, bool)
+    is_point[0] = is_point[-1] = True
+    is_point[1:-1] = differs
+    return is_point.nonzero()[0]

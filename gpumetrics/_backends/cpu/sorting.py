@@ -93,6 +93,20 @@ def _sorted_as_words(values: Array, lowest: np.integer) -> tuple[Array, Array]:
     return words.view(np.int64), ordered
 
 
+def _partition_near(piece: Array, wanted: int) -> int:
+    """Partition a piece at a position, or else leave it whole, and say where it divides.
+
+    Near a long tie, such as of many zeros, NumPy's partition is ten times slower than its sort.
+    """
+    sample = np.sort(piece[:: max(len(piece) // 256, 1)])
+    middle = wanted * len(sample) // len(piece)
+    near = sample[max(middle - 64, 0) : middle + 64]
+    if (near[20:] == near[:-20]).any():
+        return len(piece)
+    piece.partition(wanted)
+    return wanted
+
+
 def _halve(share: tuple[list[Array], int]) -> list[tuple[list[Array], int]]:
     pieces, thread_count = share
     if thread_count == 1:
@@ -101,7 +115,7 @@ def _halve(share: tuple[list[Array], int]) -> list[tuple[list[Array], int]]:
     lower, upper = [], []
     for piece in pieces:
         if 0 < wanted < len(piece):
-            piece.partition(wanted)
+            wanted = _partition_near(piece, wanted)
         lower.append(piece[:wanted])
         upper.append(piece[wanted:])
         wanted = max(wanted - len(piece), 0)

@@ -1,42 +1,44 @@
 """The curves of many short tasks at once: NumPy sorts and sums along the rows of a matrix."""
 
+from collections.abc import Callable
+
 import numpy as np
 
-from gpumetrics._backends import keys
-from gpumetrics._backends.cpu.ranking import sortable
-from gpumetrics._backends.cpu.screening import TaskBlock
+from gpumetrics._backends.cpu.keying import Keying, sortable
+from gpumetrics._backends.cpu.screening import TaskBlock, count_true
 from gpumetrics._metrics.arrays import Array
 from gpumetrics._metrics.stack import CurveStack, running_sums
 from gpumetrics._metrics.tuning import pick
 
-_DROPPED = 1 << 33  # sorts after every 32-bit key, and is not positive
-
 
 def stack_curves(block: TaskBlock) -> CurveStack:
-    positive, given, weights, kept = block
-    scores = sortable(given)
+    positive, scores, weights, kept = block
     if weights is None:
-        words = keys.encode(scores)
-        has_spare_bit = kept is None and not words.max() >> (8 * words.itemsize - 1)
-        if has_spare_bit or words.itemsize == 4:
-            words = words if has_spare_bit else words.astype(np.uint64)
-            return _from_words(words, positive, kept, scores.dtype)
-    return _from_order(scores, positive, weights, kept)
+        keying = Keying(scores)
+        words = keying.encode(scores)
+        # There must be room for the label, and for a word that sorts after all others.
+        has_room = words.max() < np.iinfo(words.dtype).max >> 1
+        if has_room or words.itemsize == 4:
+            return _from_words(
+                words if has_room else words.astype(np.uint64), positive, kept, keying
+            )
+    return _from_order(sortable(scores), positive, weights, kept)
 
 
-def _from_words(words: Array, positive: Array, kept: Array | None, dtype: np.dtype) -> CurveStack:
-    """Unweighted rows whose keys leave room for the label."""
+def _from_words(words: Array, positive: Array, kept: Array | None, keying: Keying) -> CurveStack:
     words <<= 1
     words |= positive
+    dropped = np.iinfo(words.dtype).max - 1  # not positive
     if kept is not None:
-        np.copyto(words, _DROPPED, where=~kept)
+        np.copyto(words, dropped, where=~kept)
     words.sort()
-    tp = running_sums(words & 1, np.int64)
-    kept = None if kept is None else words < _DROPPED
-    fp = (np.arange(tp.shape[1]) if kept is None else running_sums(kept, np.int64)) - tp
+    tp, flagged = running_sums(words & 1, np.int64), np.arange(words.shape[1] + 1)
+    if kept is not None:
+        flagged = np.minimum(flagged, (words < dropped).sum(axis=1, keepdims=True, dtype=np.int32))
     words >>= 1
-    _skip_ties(words, tp, fp, kept)
-    return CurveStack(tp, fp, lambda at: keys.decode(pick(words, at)[:, 0], dtype))
+    return _without_ties(
+        words, tp, flagged - tp, keying.decode, None if kept is None else dropped >> 1
+    )
 
 
 def _from_order(
@@ -50,20 +52,40 @@ def _from_order(
     scores, positive, masses = (matrix.take(order) for matrix in (scores, positive, masses))
     gains, dtype = masses * positive, np.int64 if weights is None else np.float64
     tp, fp = running_sums(gains, dtype), running_sums(masses - gains, dtype)
-    _skip_ties(scores, tp, fp)
-    return CurveStack(tp, fp, lambda at: pick(scores, at)[:, 0])
+    return _without_ties(scores, tp, fp, lambda own: own)
 
 
-def _skip_ties(ordered: Array, tp: Array, fp: Array, among: Array | None = None) -> None:
-    """Make each point inside a tie repeat the one before the tie."""
+def _without_ties(
+    ordered: Array,
+    tp: Array,
+    fp: Array,
+    decode: Callable[[Array], Array],
+    dropped: int | None = None,
+) -> CurveStack:
+    """From the sums after each row. The points inside a tie are not on the curve."""
     inside = np.zeros(tp.shape, bool)
     np.equal(ordered[:, 1:], ordered[:, :-1], out=inside[:, 1:-1])
-    if among is not None:
-        inside[:, 1:] &= among
-    tied = inside.reshape(-1).nonzero()[0]
-    if len(tied):
-        before = tied - 1
-        before[1:] *= before[1:] != tied[:-1]
+    if dropped is not None:
+        inside[:, 1:] &= ordered != dropped  # those repeat a point already
+    tied = count_true(inside)
+    if 4 * tied > inside.size:
+        points = _packed_left(~inside)
+        tp, fp = tp.take(points), fp.take(points)
+        ordered = np.take_along_axis(ordered, points[:, 1:] - points[:, :1] - 1, axis=1)
+    elif tied:
+        # Each repeats the point before its tie.
+        positions = inside.reshape(-1).nonzero()[0]
+        before = positions - 1
+        before[1:] *= before[1:] != positions[:-1]
         np.maximum.accumulate(before, out=before)
         for sums in (tp.reshape(-1), fp.reshape(-1)):
-            sums[tied] = sums.take(before)
+            sums[positions] = sums.take(before)
+    return CurveStack(tp, fp, lambda at: decode(pick(ordered, at)[:, 0]))
+
+
+def _packed_left(wanted: Array) -> Array:
+    """A row of flat positions for each row of a mask, filled up by repeating its last."""
+    positions = wanted.reshape(-1).nonzero()[0]
+    starts = positions.searchsorted(np.arange(0, wanted.size + 1, wanted.shape[1]))
+    steps = np.arange((starts[1:] - starts[:-1]).max())
+    return positions.take(np.minimum(starts[:-1, None] + steps, starts[1:, None] - 1))

@@ -1,15 +1,20 @@
-"""Ranking unweighted rows, each packed into one word as wide as its score.
+"""Ranking unweighted rows, each packed into one word as wide as its key.
 
-A key and a label need one bit more than the score has. So the key's top bit picks the front or the
+A key and a label may need one bit more than that. So the key's top bit picks the front or the
 back side instead of being stored. The other bits move up, and the label takes the lowest.
 """
 
-import numpy as np
 from numpy import count_nonzero
 
-from gpumetrics._backends import keys
 from gpumetrics._backends.audit import Audit
-from gpumetrics._backends.cpu.ranking import Ranking, Stretch, cut_between_ties, sortable
+from gpumetrics._backends.cpu.keying import Keying
+from gpumetrics._backends.cpu.ranking import (
+    Ranking,
+    Stretch,
+    at_ends,
+    counts_at,
+    pieces_between_ties,
+)
 from gpumetrics._backends.cpu.screening import Block
 from gpumetrics._backends.cpu.sorting import block_size, sorted_sides
 from gpumetrics._backends.protocol import Rows
@@ -18,12 +23,12 @@ from gpumetrics._metrics.arrays import Array
 
 
 def rank_unweighted(rows: Rows, audit: Audit) -> Ranking:
-    word = keys.UNSIGNED[max(rows.scores.dtype.itemsize, 4)]
-    top_bit = 1 << (8 * word.itemsize - 1)
+    keying = Keying(rows.scores)
+    top_bit = 1 << (8 * keying.word.itemsize - 1)
 
     def pack(_: int, block: Block) -> tuple[Array, Array]:
         positive, scores, _weights = block
-        words = keys.encode(sortable(scores))
+        words = keying.encode(scores)
         to_back = words >= top_bit
         words <<= 1
         words |= positive
@@ -31,18 +36,19 @@ def rank_unweighted(rows: Rows, audit: Audit) -> Ranking:
             return words, words[:0]
         return words.compress(~to_back), words.compress(to_back)
 
-    front, back = sorted_sides(rows, audit, word, pack)
+    front, back = sorted_sides(rows, audit, keying.word, pack)
     size = block_size(len(rows.scores))
     stretches: list[Stretch] = [
-        (_Tie if words[0] >> 1 == words[-1] >> 1 else _Labelled)(words, side_bit)
+        (_Tie if words[0] >> 1 == words[-1] >> 1 else _Labelled)(words, side_bit, keying)
         for side, side_bit in ((front, 0), (back, top_bit))
-        for words in cut_between_ties(side, size, payload_bits=1)
+        for words in pieces_between_ties(side, size, payload_bits=1)
     ]
     return Ranking(stretches, len(front) + len(back), rows.scores.dtype, int)
 
 
 class _Labelled(Stretch):
-    def __init__(self, words: Array, side_bit: int) -> None:
+    def __init__(self, words: Array, side_bit: int, keying: Keying) -> None:
+        self._keying = keying
         self._words = words
         self._side_bit = side_bit
 
@@ -54,17 +60,13 @@ class _Labelled(Stretch):
         return self._words >> 1
 
     def sums(self, ends: Array) -> tuple[Array, Array]:
-        tp = (self._words & 1).astype(np.int64)
-        tp = tp.cumsum(out=tp).take(ends, mode="wrap")  # "wrap" skips the bounds check
-        fp = ends - tp
-        fp += 1
-        return tp, fp
+        return counts_at(self._words & 1, ends)
 
-    def keys(self, ends: Array) -> Array:
-        own = self._words.take(ends, mode="wrap")
-        own >>= 1
-        own |= self._side_bit
-        return own
+    def scores(self, ends: Array) -> Array:
+        own = at_ends(self._words, ends) >> 1
+        if self._side_bit:
+            own |= self._side_bit
+        return self._keying.decode(own)
 
 
 class _Tie(_Labelled):

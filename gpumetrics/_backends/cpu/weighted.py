@@ -6,9 +6,15 @@ below it the mass itself if both fit in 32 bits, or else the number under which 
 
 import numpy as np
 
-from gpumetrics._backends import keys
 from gpumetrics._backends.audit import Audit
-from gpumetrics._backends.cpu.ranking import Ranking, Stretch, cut_between_ties, sortable
+from gpumetrics._backends.cpu.keying import Keying
+from gpumetrics._backends.cpu.ranking import (
+    Ranking,
+    Stretch,
+    at_ends,
+    class_sums,
+    pieces_between_ties,
+)
 from gpumetrics._backends.cpu.screening import Block
 from gpumetrics._backends.cpu.sorting import block_size, sorted_sides
 from gpumetrics._backends.protocol import Rows
@@ -21,7 +27,7 @@ _WORD = np.dtype(np.uint64)
 def rank_weighted(rows: Rows, audit: Audit) -> Ranking:
     packing = _Packing(rows)
     words, _ = sorted_sides(rows, audit, _WORD, packing.pack)
-    pieces = cut_between_ties(words, block_size(len(words)), packing.payload_bits)
+    pieces = pieces_between_ties(words, block_size(len(words)), packing.payload_bits)
     # One allocation for all stretches gets huge pages.
     sums = np.split(np.empty(len(words), np.complex128), np.cumsum([*map(len, pieces)], dtype=int))
     stretches: list[Stretch] = [
@@ -34,13 +40,8 @@ class _Packing:
     def __init__(self, rows: Rows) -> None:
         assert rows.weights is not None
         length = len(rows.scores)
-        self._key_bits = 8 * max(rows.scores.dtype.itemsize, 4)
-        self._lowest_key = 0
-        if self._key_bits == 64 and rows.scores.dtype.kind in "iu" and length:
-            # Integers seldom fill their type, and keys that all begin alike would sort as ties.
-            ends = np.array([rows.scores.max(), rows.scores.min()])
-            self._lowest_key, highest_key = keys.encode(ends).tolist()
-            self._key_bits = max((highest_key - self._lowest_key).bit_length(), 32)
+        self.keying = Keying(rows.scores)
+        self._key_bits = max(self.keying.bits, 32)
         self._inline = self._key_bits == 32 and np.can_cast(rows.weights.dtype, np.float32)
         self.payload_bits = 32 if self._inline else max(length.bit_length(), 64 - self._key_bits)
         self._masses = np.empty(0 if self._inline else length)
@@ -51,12 +52,10 @@ class _Packing:
     def pack(self, start: int, block: Block) -> tuple[Array, Array]:
         positive, scores, weights = block
         assert weights is not None
-        words = keys.encode(sortable(scores)).astype(_WORD, copy=False)
+        words = self.keying.encode(scores).astype(_WORD, copy=False)
         own = slice(start, start + len(words))
         if self._truncated:
             self._keys[own] = words
-        if self._lowest_key:
-            words -= self._lowest_key
         words <<= 64 - self._key_bits
         signs = positive.astype(np.float32)
         signs -= 0.5
@@ -77,8 +76,6 @@ class _Packing:
             masses = self._masses.take(numbers, mode="wrap")
         if not self._truncated:
             words >>= self.payload_bits
-            if self._lowest_key:
-                words += self._lowest_key
             return masses
         self._keys.take(numbers, out=words, mode="wrap")
         if (words[1:] < words[:-1]).any():
@@ -96,18 +93,15 @@ class _Weighted(Stretch):
     def prepare(self) -> Totals:
         masses = self._packing.unpack(self._words)
         positive = np.maximum(masses, 0)
-        # A cumulative sum waits on each addition, so a complex one does both classes for one price.
-        self._sums.real, self._sums.imag = positive, positive - masses
-        with np.errstate(over="ignore", invalid="ignore"):
-            total = self._sums.cumsum(out=self._sums).item(-1)
+        total = class_sums(positive, positive - masses, self._sums).item(-1)
         return Totals(total.real, total.imag)
 
     def row_keys(self) -> Array:
         return self._words
 
     def sums(self, ends: Array) -> tuple[Array, Array]:
-        sums = self._sums.take(ends, mode="wrap")
+        sums = at_ends(self._sums, ends)
         return sums.real, sums.imag
 
-    def keys(self, ends: Array) -> Array:
-        return self._words.take(ends, mode="wrap")
+    def scores(self, ends: Array) -> Array:
+        return self._packing.keying.decode(at_ends(self._words, ends))

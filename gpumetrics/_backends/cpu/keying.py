@@ -1,0 +1,37 @@
+"""Keys for one column of scores, in as few bits as they allow."""
+
+import numpy as np
+
+from gpumetrics._backends import keys
+from gpumetrics._metrics.arrays import Array
+
+
+def sortable(scores: Array) -> Array:
+    """Scores in 32 or 64 bits, the widths that NumPy sorts fastest."""
+    if scores.itemsize > 2:
+        return scores
+    return keys.widen(scores) if keys.is_float(scores.dtype) else scores.astype(np.int32)
+
+
+class Keying:
+    """Integers seldom fill their type, so their keys count down from the highest one there is."""
+
+    def __init__(self, scores: Array) -> None:
+        self._dtype = sortable(scores[..., :0]).dtype
+        self._highest = None
+        self.bits = 8 * self._dtype.itemsize
+        if self._dtype.kind in "iu" and scores.size:
+            self._highest = self._dtype.type(scores.max())
+            self.bits = (int(self._highest) - int(scores.min())).bit_length()
+        self.word = keys.UNSIGNED[4 if self.bits <= 32 else 8]
+
+    def encode(self, scores: Array) -> Array:
+        if self._highest is None:
+            return keys.encode(sortable(scores))
+        # A difference that overflows wraps, and is right once it is read as unsigned.
+        return (self._highest - scores).astype(self.word)
+
+    def decode(self, own: Array) -> Array:
+        if self._highest is None:
+            return keys.decode(own, self._dtype)
+        return self._highest - own.astype(self._dtype)

@@ -1,0 +1,58 @@
+"""The curve of scores with few distinct values: each block is tallied while it is in cache."""
+
+import numpy as np
+
+from gpumetrics._backends.audit import Audit
+from gpumetrics._backends.cpu.binning import add_rows, cuts_reached
+from gpumetrics._backends.cpu.keying import sortable
+from gpumetrics._backends.cpu.ranking import last_of_each
+from gpumetrics._backends.cpu.screening import Block, count_true, screen, screen_in_threads
+from gpumetrics._backends.cpu.sorting import block_size
+from gpumetrics._backends.histogram import curve_from_cells
+from gpumetrics._backends.protocol import Rows
+from gpumetrics._metrics.arrays import Array
+from gpumetrics._metrics.curve import Curve
+from gpumetrics._metrics.thresholds import comparison_dtype
+
+
+def has_few_values(sample: Array) -> bool:
+    """The share of a sample's values that occur once estimates that of all rows which it missed."""
+    ordered = np.sort(sample)
+    differs = ordered[1:] != ordered[:-1]
+    return bool(32 * count_true(differs[1:] & differs[:-1]) < len(sample))
+
+
+def tallied_curve(rows: Rows, audit: Audit) -> Curve:
+    size = block_size(len(rows.scores))
+    if len(rows.scores) <= size:
+        scores, cells = _tally(screen(rows, audit))
+    else:
+        shares = screen_in_threads(rows, audit, size, lambda own: [_tally(b) for _, b in own])
+        tallies = [tally for share in shares for tally in share]
+        repeated, parts = map(np.concatenate, zip(*tallies, strict=True))
+        scores, lines = np.unique(repeated, return_inverse=True)
+        cells = np.zeros((len(scores), 2), parts.dtype)
+        with np.errstate(over="ignore"):
+            np.add.at(cells, lines, parts)
+    # Adding zero makes -0.0 the 0.0 that keys give.
+    thresholds = scores[::-1].astype(comparison_dtype(rows.scores.dtype)) + 0
+    return curve_from_cells(thresholds, cells[::-1])
+
+
+def _tally(block: Block) -> tuple[Array, Array]:
+    """The distinct scores, ascending, and each one's negatives and positives."""
+    positive, scores, weights = block
+    scores = sortable(scores)
+    ordered = np.sort(scores)
+    ends = last_of_each(ordered)
+    distinct = ordered.take(ends)
+    cells: Array = np.zeros((len(ends), 2), np.int64 if weights is None else np.float64)
+    if weights is not None:
+        add_rows(cells, cuts_reached(distinct[1:], scores), positive, weights)
+        return distinct, cells
+    positives = scores.compress(positive)
+    positives.sort()
+    cells[:, 1] = reached = positives.searchsorted(distinct, "right")
+    cells[:, 0] = ends + 1 - reached
+    cells[1:] -= cells[:-1].copy()
+    return distinct, cells
