@@ -1,12 +1,14 @@
 """What only a GPU run has: its ceilings, its cold start, and the checks that need the device."""
 
 import os
+import re
 import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from importlib.resources import files
 
 import torch
 
@@ -38,12 +40,20 @@ def run_checks():
     """The test suite with the GPU required, then the sanitizers. True if all pass."""
     commands = [[sys.executable, "-m", "pytest", "-q", "-n", "auto", "--require-gpu"]]
     if shutil.which("compute-sanitizer"):
-        sanitizer = ["compute-sanitizer", "--error-exitcode=1", "--tool"]
+        sanitizer = ["compute-sanitizer", "--error-exitcode=1", *_only_our_kernels(), "--tool"]
         script = [sys.executable, "-m", "tests.exercise_kernels"]
         commands += [[*sanitizer, tool, *script] for tool in ("memcheck", "racecheck")]
     else:
         print("skipped compute-sanitizer: it is not on the PATH")
     return [subprocess.run(command).returncode for command in commands] == [0] * len(commands)
+
+
+def _only_our_kernels():
+    """CuPy's own would take most of the time."""
+    sources = files("gpumetrics._backends.cuda").joinpath("kernels").iterdir()
+    text = "".join(source.read_text() for source in sources)
+    for name in re.findall(r"__global__ void __launch_bounds__\(.+?\)\s+(\w+)", text):
+        yield from ("--kernel-name", f"kns={name}")
 
 
 def _copy_bandwidth(size, budget):

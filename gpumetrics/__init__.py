@@ -1,5 +1,8 @@
 """Exact, fast evaluation of binary classifiers, on NumPy and on CUDA GPUs."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from gpumetrics._calibrate import calibration
 from gpumetrics._evaluate import (
     average_precision,
@@ -15,12 +18,14 @@ from gpumetrics._metrics.calibration import Calibration
 from gpumetrics._metrics.counts import Counts
 from gpumetrics._metrics.curve import Curve
 from gpumetrics._metrics.tuning import OperatingPoint
-from gpumetrics._report.build import report
-from gpumetrics._report.report import Report
-from gpumetrics._uncertainty.compare import compare
-from gpumetrics._uncertainty.interval import interval
-from gpumetrics._uncertainty.results import Comparison, Estimate, Selection
-from gpumetrics._uncertainty.select import select
+
+if TYPE_CHECKING:
+    from gpumetrics._report.build import report
+    from gpumetrics._report.report import Report
+    from gpumetrics._uncertainty.compare import compare
+    from gpumetrics._uncertainty.interval import interval
+    from gpumetrics._uncertainty.results import Comparison, Estimate, Selection
+    from gpumetrics._uncertainty.select import select
 
 __version__ = "0.1.0"
 
@@ -47,3 +52,29 @@ __all__ = [
     "roc_auc",
     "select",
 ]
+
+# These load on first use, since they would take a third of the import's time.
+_MODULE_OF = {
+    "Comparison": "_uncertainty.results",
+    "Estimate": "_uncertainty.results",
+    "Report": "_report.report",
+    "Selection": "_uncertainty.results",
+    "compare": "_uncertainty.compare",
+    "interval": "_uncertainty.interval",
+    "report": "_report.build",
+    "select": "_uncertainty.select",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "plot":
+        return import_module("gpumetrics.plot")
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module 'gpumetrics' has no attribute {name!r}")
+    return globals().setdefault(
+        name, getattr(import_module(f"gpumetrics.{_MODULE_OF[name]}"), name)
+    )
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -3,6 +3,7 @@
 import math
 import os
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -21,6 +22,7 @@ from gpumetrics._metrics.counts import Counts
 from gpumetrics._metrics.stack import CurveStack, threshold_dtype
 from gpumetrics._metrics.thresholds import HARD, Paired, Thresholds
 from gpumetrics._metrics.tuning import Goal, OperatingPoint
+from gpumetrics._threads import parallel_map, threads_for
 
 
 class Segments:
@@ -150,11 +152,15 @@ class Segments:
             )
 
         def gather(column: Column) -> Column:
+            if column is None:
+                return None
             matrix = for_each_task(self._home.array(column).take(positions, axis=-1))
             return adopt(matrix, "")[0].view(column.dtype)
 
         with self._home.scope():
-            rows = rows.map(gather)
+            count = threads_for(tasks * positions.size) if self._home is NUMPY else 1
+            labels, scores, weights, where = parallel_map(gather, rows.columns, count)
+            rows = replace(rows, labels=labels, scores=scores, weights=weights, where=where)
             if real is not None:
                 real = for_each_task(real)
                 kept = real if rows.where is None else real & self._home.array(rows.where)
@@ -163,10 +169,5 @@ class Segments:
 
 
 def _lacks_a_score(rows: Rows) -> Array:
-    rows = rows.map(to_host)
-    missing = keys.is_missing(rows.scores)
-    if rows.where is not None:
-        missing &= rows.where
-    if rows.weights is not None:
-        missing &= keys.widen(rows.weights) != 0
-    return missing.any(axis=1)
+    missing, counted = keys.is_missing(to_host(rows.scores)), rows.counted()
+    return (missing if counted is None else missing & counted).any(axis=1)

@@ -4,6 +4,7 @@ import cupy
 import numpy as np
 
 import gpumetrics as gm
+from gpumetrics._backends.cuda.places import place
 from tests.support import BFLOAT16, model
 
 
@@ -22,12 +23,15 @@ def results(y, s, options):
         gm.roc_auc(y, s, **options),
         gm.average_precision(y, s, **options),
         meter.compute().roc_auc,
+        gm.calibration(y, s, from_logits=True, **options).ece,
         sum(gm.binarize(s, 0).tolist()),
     ]
 
 
 def main():
     cupy.cuda.set_allocator(None)  # inside a pool, a stray access would still be in bounds
+    # As on a device with one processor, blocks loop over several tiles of even these few rows.
+    place("cupy", 0).processors = 1
     for dtype, weight_dtype in [
         (np.float32, None),
         (BFLOAT16, None),
@@ -36,9 +40,8 @@ def main():
         (np.float32, np.float64),
         (np.float64, np.float64),
     ]:
-        # Enough rows that blocks loop over several tiles, and few enough that some threads idle.
         for rows, view in [
-            (2_200_001, np.s_[:]),
+            (45_001, np.s_[:]),
             (8192, np.s_[:]),
             (9001, np.s_[1::2]),
             (1, np.s_[:]),

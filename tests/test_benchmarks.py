@@ -7,10 +7,10 @@ import pytest
 from tests.processes import run
 
 
-@pytest.mark.parametrize("cases", ["cpu", "cuda"])
+@pytest.mark.parametrize("cases", ["cpu", "cuda", "grid", "drop-in"])
 def test_rehearsal(cases, tmp_path):
     pytest.importorskip("torch")
-    options = "--device=cpu", f"--cases={cases}", "--scale=0.0001", "--seconds=0"
+    options = "--device=cpu", f"--cases={cases}", "--scale=0.0001", "--seconds=0", "--cells=48"
     table = run("-m", "benchmarks", *options, f"--json={tmp_path}/out.json")
     for result in json.loads((tmp_path / "out.json").read_text())["results"]:
         assert f"| {result['case']} |" in table

@@ -228,3 +228,17 @@ def test_text_of_one_two_and_three_values(kind):
 @pytest.mark.parametrize("values", [[True, 2, 0], [1, 255, 0], [1, 256, 0], [1, 2.5, -1]])
 def test_a_list_is_not_judged_by_its_first_value(values):
     assert gm.curve([0, 1, 0], values).thresholds.tolist() == sorted(values, reverse=True)
+
+
+@pytest.mark.parametrize("kind", ["unicode", "strided", "pandas", "polars", "arrow"])
+@pytest.mark.parametrize("rare", ["spam", "sham", "spat"])
+def test_long_text_with_a_rare_value(kind, rare):
+    make, labels = (TEXT | CODED)[kind], model(100_000)[0]
+    for usual in (np.where(labels, "spam", "scam").tolist(), ["scam"] * 100_000):
+        words = [*usual[:77_777], rare, *usual[77_778:]]
+        count = partial(gm.confusion, make(words), labels, 1, pos_label="spam")
+        if rare == "spam":
+            assert count().positives == words.count("spam")
+        else:
+            with pytest.raises(ValueError, match=f"'scam' and '{rare}'"):
+                count()

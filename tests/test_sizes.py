@@ -5,7 +5,7 @@ import pytest
 from sklearn import metrics
 
 import gpumetrics as gm
-from tests.support import BFLOAT16, cells, host, model
+from tests.support import BFLOAT16, Library, cells, host, model
 
 GPU_EDGES = [31, 33, 127, 4095, 4096, 4097, 8191, 8192, 8193, 16_385, 45_001]
 CPU_EDGES = [32_769, 65_535, 65_536, 65_537, 262_145, 524_287, 524_289, 800_003]
@@ -119,3 +119,55 @@ def test_float64_scores_that_differ_only_in_their_last_bits(on):
     rng = np.random.default_rng(0)
     scores = 1 + rng.integers(0, 1 << 20, 150_000) * 2.0**-52
     assert_matches_sklearn(on, rng.random(len(scores)) < 0.3, scores, rng.random(len(scores)))
+
+
+def arranged(shape, scores, rng):
+    some = rng.random(len(scores))
+    return {
+        "rising": lambda: np.sort(scores),
+        "falling": lambda: np.sort(scores)[::-1].copy(),
+        "rising through a long tie": lambda: np.sort(np.where(abs(scores) < 0.5, -0.0, scores)),
+        "nearly rising": lambda: np.roll(np.sort(scores), 1),
+        "mostly zero": lambda: np.where(some < 0.6, 0, scores),
+        "few values and some rare": lambda: np.where(some < 0.005, scores, scores.round()),
+        "all equal": lambda: np.ones_like(scores),
+        "short integers": lambda: (scores * 1e5).astype(np.int64) + 10**12,
+        "long integers": lambda: (scores * 1e14).astype(np.int64),
+        "integers of every size": lambda: (np.tanh(scores) * 2e9).astype(np.int32),
+    }[shape]()
+
+
+@pytest.mark.parametrize("rows", [20_001, 600_001])
+@pytest.mark.parametrize("variant", ["plain", "weights", "where"])
+@pytest.mark.parametrize(
+    "shape",
+    [
+        *("rising", "falling", "rising through a long tie", "nearly rising", "mostly zero"),
+        *("few values and some rare", "all equal"),
+        *("short integers", "long integers", "integers of every size"),
+    ],
+)
+def test_shapes_that_the_cpu_treats_specially(shape, variant, rows):
+    rng = np.random.default_rng(1)
+    labels, scores = model(rows)
+    scores = arranged(shape, scores, rng)
+    weights = rng.integers(4, size=rows) / 3 if variant == "weights" else None
+    # Whole stretches are dropped too.
+    where = (rng.random(rows) < 0.7) & (np.arange(rows) > rows // 4) if variant == "where" else None
+    assert_matches_sklearn(Library("numpy", np), labels, scores, weights, where)
+
+
+def test_bad_rows_among_sorted_or_few_scores_are_all_counted():
+    labels = model(100_000)[0].astype(float)
+    labels[::1000] = np.nan
+    for scores in (np.arange(100_000.0), np.arange(100_000) % 3 / 2):
+        with pytest.raises(ValueError, match="y_true has 100 missing"):
+            gm.roc_auc(labels, scores)
+        scores[1::500] = np.nan
+        with pytest.raises(ValueError, match="y_score has 200 missing"):
+            gm.roc_auc(labels, scores)
+
+
+def test_the_metrics_of_a_long_curve():
+    counts = gm.curve(*model(300_000)).counts
+    np.testing.assert_array_equal(counts.ppv, counts.tp / (counts.tp + counts.fp))

@@ -66,3 +66,11 @@ def test_an_outline_keeps_both_ends_of_a_large_tie():
 
 def test_the_outline_of_no_rows():
     assert math.isnan(outline(gm.curve([], []), 16).roc_auc)
+
+
+@pytest.mark.parametrize("metric", ["mcc", "sensitivity", "fpr", "predicted_positive_rate"])
+@pytest.mark.parametrize("at_least", [None, {"ppv": 0.7}, {"ppv": 2}])
+def test_a_long_curve_finds_the_same_point(metric, at_least):
+    rows = model(100_000)
+    best = gm.curve(*rows).best(metric, at_least=at_least)
+    assert best == gm.best_threshold(*rows, metric, at_least=at_least)

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
 
+from gpumetrics._metrics.arrays import Result
+
 Codes: TypeAlias = tuple[Any, ...]
 
 
@@ -26,6 +28,13 @@ class Audit:
         self.stray_predictions += other.stray_predictions
         self.labels = extremes(self.labels, other.labels)
         self.predictions = extremes(self.predictions, other.predictions)
+
+
+def add_audits(outcomes: list[tuple[Result, Audit]], audit: Audit) -> list[Result]:
+    """The results of work that threads did, each piece with an audit of its own."""
+    for _, found in outcomes:
+        audit.add(found)
+    return [result for result, _ in outcomes]
 
 
 def extremes(seen: Codes, more: Codes) -> Codes:

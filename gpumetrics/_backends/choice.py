@@ -2,7 +2,7 @@
 
 import warnings
 from functools import cache
-from pathlib import Path
+from os.path import dirname
 from sys import _getframe
 from typing import Literal, TypeAlias
 
@@ -15,7 +15,7 @@ from gpumetrics._backends.protocol import Backend, Column
 
 BackendName: TypeAlias = Literal["numpy", "cupy"] | None
 
-_PACKAGE = str(Path(__file__).parent.parent)
+_PACKAGE = dirname(dirname(__file__))
 
 
 def check_backend_name(name: BackendName) -> None:

@@ -7,9 +7,10 @@ from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
+from gpumetrics._backends import keys
 from gpumetrics._backends.audit import Audit
 from gpumetrics._metrics.areas import Area
-from gpumetrics._metrics.arrays import Array, Result
+from gpumetrics._metrics.arrays import Array, Result, to_host
 from gpumetrics._metrics.calibration import Reliability
 from gpumetrics._metrics.curve import Curve
 from gpumetrics._metrics.stack import CurveStack
@@ -45,6 +46,14 @@ class Rows:
         """The same rows, with `function` applied to each column."""
         labels, scores, weights, where = (c if c is None else function(c) for c in self.columns)
         return Rows(labels, scores, weights, where, self.positive, self.declared)
+
+    def counted(self) -> Array | None:
+        """On the host: the rows that neither `where` nor a weight of 0 drops. None is all."""
+        where = None if self.where is None else to_host(self.where)
+        if self.weights is None:
+            return where
+        weighs = keys.widen(to_host(self.weights)) != 0
+        return weighs if where is None else where & weighs
 
     def task(self, index: int | slice) -> "Rows":
         return self.map(lambda column: column[index] if len(column.shape) == 2 else column)

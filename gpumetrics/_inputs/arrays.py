@@ -27,7 +27,7 @@ Adopted: TypeAlias = tuple[Column, Array | None]
 NUMERIC = frozenset([BFLOAT16, *map(np.dtype, "?bhilqBHILQefd")])
 """The types that backends read."""
 
-
+_STRUCT_CODES: dict[type | None, str] = {int: "q", float: "d"}
 _ADOPTERS: dict[type, Callable[[Any], Adopted]] = {}
 
 
@@ -179,9 +179,9 @@ def _from_sequence(values: list[Any] | tuple[Any, ...]) -> Adopted:
             return small.view(bool) if first is bool and small.max() < 2 else small.astype(
                 int
             ), None
-    if first is int:
-        with suppress(struct.error, TypeError):  # twice as quick as NumPy
-            return np.frombuffer(struct.Struct(f"{len(values)}q").pack(*values), np.int64), None
+    if code := _STRUCT_CODES.get(first):
+        with suppress(struct.error, TypeError):  # up to twice as quick as NumPy
+            return np.frombuffer(struct.Struct(f"{len(values)}{code}").pack(*values), code), None
     array = np.asarray(values)
     # NumPy would have turned a NaN among strings into "nan".
     return _from_anything(np.array(values, object) if array.dtype.kind in "US" else array)

@@ -16,8 +16,8 @@ from gpumetrics._metrics.arrays import Array, to_host
 
 # A group of so many rows is worth a call of its own, and then needs no padding.
 _ALONE = 1 << 18
-# So many cells take less time than a second matrix would, however many are padding.
-_FEW_CELLS = 1 << 13
+# Starting on a matrix takes as long as these few cells do, and these many are worth threads.
+_FEW_CELLS, _MANY_CELLS = 1 << 13, 1 << 19
 
 
 class Groups:
@@ -65,19 +65,18 @@ class Groups:
     def matrices(self, most_cells: int) -> Iterator[tuple[Array, Array, Array | None]]:
         """Some groups' numbers, a matrix of their rows, and which cells are not just padding.
 
-        Groups within a factor of two in size go together, so at most half is padding.
+        Groups of like size go together, so that at most half of a large matrix is padding.
         """
-        if not len(self._sizes):
-            return
-        largest = int(self._sizes.max())
-        halvings = np.frexp(largest // self._sizes)[1] * (largest * len(self._sizes) > _FEW_CELLS)
-        for halved in np.flatnonzero(np.bincount(halvings)):
-            alike = np.flatnonzero(halvings == halved)
-            width = int(self._sizes[alike].max())
-            step = 1 if width >= _ALONE else max(most_cells // width, 1)
-            for start in range(0, len(alike), step):
-                members = alike[start : start + step]
-                yield members, *self._matrix(self._starts[members], self._sizes[members])
+        waiting = self._sizes.argsort()
+        sizes = self._sizes[waiting]
+        while len(sizes):
+            width = int(sizes[-1])
+            close, near = len(sizes) - sizes.searchsorted([width - width // 4, width - width // 2])
+            # A close fit is worth another matrix only if both are large.
+            count = max(close, min(near, _MANY_CELLS // width), _FEW_CELLS // width)
+            count = 1 if width >= _ALONE else min(count, max(most_cells // width, 1))
+            members, waiting, sizes = waiting[-count:], waiting[:-count], sizes[:-count]
+            yield members, *self._matrix(self._starts[members], self._sizes[members])
 
     def _matrix(self, starts: Array, sizes: Array) -> tuple[Array, Array | None]:
         if len(sizes) == 1:

@@ -141,10 +141,7 @@ class Batch:
         """Do what no backend can: drop the rows that a mask calls missing, and read text."""
         rows, audit = self.rows, self.audit
         self.audited_on_host = True
-        counted = None if rows.where is None else to_host(rows.where)
-        if rows.weights is not None:
-            weighs = keys.widen(to_host(rows.weights)) != 0
-            counted = weighs if counted is None else counted & weighs
+        counted = rows.counted()
         # A backend finds the NaN scores of plain text labels soon enough, if only to raise.
         is_plain = is_text(rows.labels) and is_text(rows.scores) == hard and not self.omits_missing
         if no_label is not None or no_score is not None or not is_plain:

@@ -48,6 +48,10 @@ class Area(ABC):
     def is_defined(self, totals: Totals) -> bool:
         return bool(totals.positives and totals.negatives)
 
+    def ends_before(self, fp: Any, totals: Totals) -> bool:
+        """Whether all stretches from so many false positives on add nothing."""
+        return False
+
     def value(self, parts: Callable[[], Iterable[Sum]], totals: Totals) -> float:
         """Add up the folds that `parts` gives. It is not called if the area is undefined."""
         check_total(totals.positives + totals.negatives)
@@ -109,6 +113,9 @@ class PartialRocArea(Area):
         return Fraction(
             area * step * whole + (2 * tp0 * step + (tp1 - tp0) * width) * width, step * whole
         )
+
+    def ends_before(self, fp: Any, totals: Totals) -> bool:
+        return bool(fp > self._max_fpr * totals.negatives * (1 + 1e-9))
 
     def _normalise(self, total: Sum, totals: Totals) -> Any:
         if not totals.exact:

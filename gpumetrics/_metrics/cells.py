@@ -7,7 +7,16 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpumetrics._metrics.arrays import Array, Scope, Value, read_only, to_host
+from gpumetrics._metrics.arrays import (
+    HOST_BLOCK,
+    Array,
+    Scope,
+    Value,
+    map_blocks,
+    on_host,
+    read_only,
+    to_host,
+)
 
 NAMES = ("tp", "fp", "fn", "tn")
 
@@ -89,10 +98,22 @@ class Cells:
                 return formula(self._of(float(tp), float(fp), float(fn), float(tn)))
             except ZeroDivisionError:
                 pass
+        if not scalar and on_host(tp) and tp.ndim == 1 and len(tp) > 2 * HOST_BLOCK:
+            return self._evaluate_in_blocks(formula)
         with self._scope(), np.errstate(all="ignore"):
             if scalar:
                 return float(formula(self._of(*_as_floats(np.array(self._cells, float)))))
             return formula(self._of(*_as_floats(self._cells)))
+
+    def _evaluate_in_blocks(self, formula: Callable[[Self], Value]) -> Array:
+        """A whole curve's temporaries would be many times the size of the result."""
+        values = np.empty(len(self._tp))
+
+        def fill(block: slice) -> None:
+            values[block] = self[block]._evaluate(formula)
+
+        map_blocks(fill, values, len(values))
+        return values
 
     def __add__(self, other: Self) -> Self:
         if not isinstance(other, Cells):

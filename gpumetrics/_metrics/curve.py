@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from gpumetrics._metrics import areas
+from gpumetrics._metrics import areas, windows
 from gpumetrics._metrics.arrays import (
     Array,
     Result,
@@ -20,7 +20,7 @@ from gpumetrics._metrics.arrays import (
 )
 from gpumetrics._metrics.counts import Counts
 from gpumetrics._metrics.thresholds import ThresholdLike, Thresholds
-from gpumetrics._metrics.tuning import Constraints, Goal, MetricLike, OperatingPoint
+from gpumetrics._metrics.tuning import INFEASIBLE, Constraints, Goal, MetricLike, OperatingPoint
 from gpumetrics._metrics.windows import Window, WindowedCurve
 
 # A shorter curve is reduced sooner on the host, copy included, than by a GPU's dozens of launches.
@@ -142,6 +142,20 @@ class Curve(WindowedCurve):
         with self._scope():
             tp, fp = self._tp.astype(np.int64), self._fp.astype(np.int64)
         return type(self)(self._thresholds, tp, fp, self._scope)
+
+    def _best(self, goal: Goal) -> OperatingPoint:
+        if len(self) <= SHORT or goal.calls_user_code:
+            return super()._best(goal)
+        # Most windows need no visit, and on a GPU each takes dozens of launches.
+        with self._scope():
+            runs = to_host(self._promising_runs(self._tp, self._fp, goal))
+        if not len(runs):
+            return INFEASIBLE
+        first, last = int(runs[0]) * windows.RUN, (int(runs[-1]) + 1) * windows.RUN
+        points = slice(first, last + 1)
+        part = Curve(self._thresholds[first:last], self._tp[points], self._fp[points], self._scope)
+        part._totals = self._totals
+        return WindowedCurve._best(part, goal)
 
     def _map_windows(
         self, function: Callable[[Window], Result], threaded: bool = True

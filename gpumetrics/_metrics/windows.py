@@ -83,7 +83,11 @@ class WindowedCurve(ABC):
         if goal.calls_user_code:
             tp, fp = to_host(tp), to_host(fp)
         elif len(tp) > _FEWEST_RUNS * RUN:
-            positions = self._shortlist(tp, fp, goal)
+            runs = self._promising_runs(tp, fp, goal)
+            inside = (runs[:, None] * RUN + np.ones_like(runs, shape=RUN).cumsum()).reshape(-1)
+            positions = np.concatenate(
+                [np.zeros_like(runs, shape=1), np.minimum(inside, len(tp) - 1)]
+            )
             tp, fp = tp.take(positions), fp.take(positions)
         merits = goal.merits(self._counts(tp, fp))
         ties = np.flatnonzero(ties_for_best(merits[None]))
@@ -93,8 +97,8 @@ class WindowedCurve(ABC):
         positions = ties if positions is None else positions[ties]
         return _Contenders(merits[ties], tp[ties], fp[ties], positions, window.thresholds_at)
 
-    def _shortlist(self, tp: Array, fp: Array, goal: Goal) -> Array:
-        """Position 0, and those in the runs that may hold a best point."""
+    def _promising_runs(self, tp: Array, fp: Array, goal: Goal) -> Array:
+        """The numbers of those that may hold a best point, or start from one."""
         tp_ends, fp_ends = (np.concatenate([s[:-1:RUN], s[-1:]]) for s in (tp, fp))
         # A run lies in a box, and a named metric is extreme at a corner. The first is a real point.
         corners = self._counts(
@@ -102,10 +106,7 @@ class WindowedCurve(ABC):
             np.stack([fp_ends[1:], fp_ends[:-1], fp_ends[1:], fp_ends[:-1]]),
         )
         with np.errstate(invalid="ignore"):
-            runs = np.flatnonzero(goal.may_hold_best(corners))
-        positions = (runs[:, None] * RUN + np.ones_like(runs, shape=RUN).cumsum()).reshape(-1)
-        origin = np.zeros_like(runs, shape=1)
-        return np.concatenate([origin, np.minimum(positions, len(tp) - 1)])
+            return np.flatnonzero(goal.may_hold_best(corners))
 
 
 def _may_flag_nothing(window: Window) -> bool:

@@ -100,7 +100,7 @@ class BundleSample(Sample):
                 own = slice(start, min(start + HOST_BLOCK, share[1]))
                 cells = cuts_reached(cuts, keys.widen(to_host(rows.scores[own])))
                 lines = rows.labels[own] * np.uint16(self.units) + self._bundles[own]
-                cells += lines * np.intp(points)
+                cells = cells + lines * np.intp(points)
                 weights = 1.0 if rows.weights is None else rows.weights[own].astype(np.float64)
                 np.add.at(table, cells, weights)
             return table

@@ -225,7 +225,6 @@ def _read_labels(
     batch.check()
     labels = keys.widen(rows.labels)
     weights = None if rows.weights is None else keys.widen(rows.weights)
-    kept = labels == labels
-    kept &= True if rows.where is None else rows.where
-    kept &= True if weights is None else weights != 0
+    counted = rows.counted()
+    kept = (labels == labels) & (True if counted is None else counted)
     return labels == rows.positive, weights, kept

@@ -28,7 +28,7 @@ from gpumetrics._metrics.thresholds import Thresholds
 
 DECISION_BLOCK = 1 << 18
 # Up to this many rows, keys and blocks cost more than they save.
-SMALL = 1 << 13
+SMALL = 5000
 # A sample of the scores shows whether they have few values or are in order.
 _SAMPLE, _SPARSEST_SAMPLE = 1 << 11, 32
 # From this many rows, a histogram of narrow scores beats sorting them.
@@ -36,7 +36,7 @@ HISTOGRAM_ROWS = 1 << 14
 
 
 class NumpyBackend:
-    long_rows = 1 << 19
+    long_rows = 1 << 18
     most_cells = 1 << 24
 
     def binarize(self, scores: Array, thresholds: Thresholds, audit: Audit) -> Array:
@@ -62,19 +62,19 @@ class NumpyBackend:
 
     def windowed_curve(self, rows: Rows, audit: Audit) -> Curve | Ranking:
         scores, length = rows.scores, len(rows.scores)
-        if _is_small(rows):
+        if length <= SMALL:
             return small_curve(screen(rows, audit))
         sample = sortable(scores[:: max(length // _SAMPLE, _SPARSEST_SAMPLE) | 1])
         if keys.is_narrow(scores.dtype) and length >= HISTOGRAM_ROWS:
             return curve_from_table(self.count(rows, scores.dtype, audit), scores.dtype)
         if has_few_values(sample):
             return tallied_curve(rows, audit)
-        if scores.itemsize > 2 and direction(sample) and (sign := direction(scores)):
+        if scores.itemsize > 2 and (sign := direction(scores, sample)):
             return rank_presorted(rows, audit, sign)
         return (rank_unweighted if rows.weights is None else rank_weighted)(rows, audit)
 
     def area(self, rows: Rows, area: Area, audit: Audit) -> float:
-        if _is_small(rows):
+        if len(rows.scores) <= SMALL:
             return small_area(screen(rows, audit), area)
         return self.windowed_curve(rows, audit)._area(area)
 
@@ -94,10 +94,6 @@ class NumpyBackend:
 
     def bring(self, array: Array) -> Array:
         return to_host(array)
-
-
-def _is_small(rows: Rows) -> bool:
-    return len(rows.scores) <= (SMALL if rows.weights is None else SMALL // 4)
 
 
 NUMPY = NumpyBackend()

@@ -9,7 +9,7 @@ _FEW_CUTS = 48
 
 
 def cuts_reached(cuts: Array, scores: Array) -> Array:
-    """How many of the ascending cuts each score reaches, as a new array of intp.
+    """How many of the ascending cuts each score reaches, as a new array of uint8 or intp.
 
     NumPy's own search takes a wrong branch at every other step, so it only gets short inputs.
     """
@@ -19,7 +19,7 @@ def cuts_reached(cuts: Array, scores: Array) -> Array:
         reached = np.zeros(scores.shape, np.uint8)
         for cut in cuts:
             reached += (scores >= cut).view(np.uint8)
-        return reached.astype(np.intp)
+        return reached
     # All scores descend a search tree together. Node k leads to 2k or 2k + 1 on the next level.
     depth = len(cuts).bit_length()
     padded = cuts.take(np.arange(1 << depth), mode="clip")

@@ -51,10 +51,11 @@ class Calibrator:
                 bins[:, 0, column] += _sums(values, weights)
             return
         cells = cuts_reached(self._cuts, scores)
-        if tasks > 1:
-            cells += np.arange(0, tasks * count, count)[:, None]
         cells += cells
         cells += positive
+        cells = cells.astype(np.intp, copy=False)
+        if tasks > 1:
+            cells += np.arange(0, 2 * tasks * count, 2 * count)[:, None]
         if weights is not None:
             weights, probabilities = weights.ravel(), probabilities * weights
         masses, sums = (

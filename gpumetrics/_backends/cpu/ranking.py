@@ -3,13 +3,13 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy import count_nonzero
 
 from gpumetrics import _threads as threads
-from gpumetrics._metrics.areas import Totals
+from gpumetrics._metrics.areas import Area, Sum, Totals
 from gpumetrics._metrics.arrays import Array, Result
 from gpumetrics._metrics.curve import Curve
 from gpumetrics._metrics.thresholds import comparison_dtype
@@ -28,12 +28,23 @@ class Stretch(ABC):
         """Something that differs between neighbouring rows exactly where their scores do."""
 
     @abstractmethod
-    def sums(self, ends: Array) -> tuple[Array, Array]:
-        """The positives and the negatives up to and including each of these rows."""
+    def write_sums(self, ends: Array, before: Totals, tp: Array, fp: Array) -> None:
+        """Write the positives and negatives up to each of these rows, with those `before` all."""
 
     @abstractmethod
     def scores(self, ends: Array) -> Array:
         """The scores of these rows."""
+
+    def points(self, before: Totals) -> tuple[Array, Array]:
+        """tp and fp, as a `Window` has them."""
+        ends = self.ends()
+        tp, fp = np.empty((2, len(ends) + 1), type(before.positives))
+        tp[0], fp[0] = before
+        self.write_sums(ends, before, tp[1:], fp[1:])
+        return tp, fp
+
+    def fold(self, area: Area, before: Totals, totals: Totals) -> Sum:
+        return area.fold(*self.points(before), totals)
 
     def count_points(self) -> int:
         row_keys = self.row_keys()
@@ -54,16 +65,27 @@ def last_of_each(ordered: Array) -> Array:
 
 def at_ends(values: Array, ends: Array) -> Array:
     """The values of some ascending rows, which without ties are all of them."""
-    return values if len(ends) == len(values) else values[ends]
+    # "wrap" skips the bounds check.
+    return values if len(ends) == len(values) else values.take(ends, mode="wrap")
 
 
-def counts_at(positive: Array, ends: Array) -> tuple[Array, Array]:
-    """`Stretch.sums`, from a 1 for each positive and a 0 for each negative."""
-    tp = positive.astype(np.int64)
-    tp = at_ends(tp.cumsum(out=tp), ends)
-    fp = ends - tp
-    fp += 1
-    return tp, fp
+def write_counts(positive: Array, ends: Array, before: Totals, tp: Array, fp: Array) -> None:
+    """`Stretch.write_sums`, from a 1 for each positive and a 0 for each negative."""
+    gains = positive.astype(np.int64)
+    gains[0] += before.positives
+    if len(ends) == len(gains):
+        gains.cumsum(out=tp)
+    else:
+        gains.cumsum().take(ends, out=tp, mode="wrap")
+    np.subtract(ends, tp, out=fp)
+    fp += 1 + sum(before)
+
+
+def write_weights(sums: Array, ends: Array, before: Totals, tp: Array, fp: Array) -> None:
+    """`Stretch.write_sums`, from the stretch's own `class_sums`."""
+    sums = at_ends(sums, ends)
+    np.add(sums.real, before.positives, out=tp)
+    np.add(sums.imag, before.negatives, out=fp)
 
 
 def class_sums(gains: Array, losses: Array, sums: Array) -> Array:
@@ -97,8 +119,7 @@ def pieces_between_ties(words: Array, block: int, payload_bits: int) -> list[Arr
 
 class _Start(NamedTuple):
     stretch: Stretch
-    tp: Any
-    fp: Any
+    before: Totals
 
 
 class Ranking(WindowedCurve):
@@ -110,23 +131,28 @@ class Ranking(WindowedCurve):
         self._mass = np.dtype(mass)
         totals = threads.parallel_map(lambda stretch: stretch.prepare(), stretches, self._threads)
         tp, fp = (list(accumulate((t[i] for t in totals), initial=mass())) for i in (0, 1))
-        self._starts = list(map(_Start, stretches, tp, fp))
+        self._starts = list(map(_Start, stretches, map(Totals, tp, fp)))
         super().__init__(Totals(tp[-1], fp[-1]))
 
     def _map_windows(
         self, function: Callable[[Window], Result], threaded: bool = True
     ) -> list[Result]:
         def apply(start: _Start) -> Result:
-            stretch, ends = start.stretch, start.stretch.ends()
-            tp, fp = np.empty((2, len(ends) + 1), self._mass)
-            tp[0], fp[0] = start.tp, start.fp
-            self._write_sums(start, ends, tp[1:], fp[1:])
-            # The ends are found again, since the caller may keep this function of every window.
-            return function(
-                Window(tp, fp, lambda at: self._scores(stretch, stretch.ends()[at - 1]))
-            )
+            def thresholds_at(positions: Array) -> Array:
+                # The ends are found again, since a caller may keep this function of every window.
+                scores = start.stretch.scores(start.stretch.ends()[positions - 1])
+                return scores.astype(comparison_dtype(self._dtype), copy=False)
+
+            return function(Window(*start.stretch.points(start.before), thresholds_at))
 
         return threads.parallel_map(apply, self._starts, self._threads if threaded else 1)
+
+    def _folds(self, area: Area) -> list[Sum]:
+        def fold(start: _Start) -> Sum:
+            is_beyond = area.ends_before(start.before.negatives, self._totals)
+            return 0 if is_beyond else start.stretch.fold(area, start.before, self._totals)
+
+        return threads.parallel_map(fold, self._starts, self._threads)
 
     def whole(self) -> Curve:
         sizes = threads.parallel_map(
@@ -141,16 +167,8 @@ class Ranking(WindowedCurve):
             ends = start.stretch.ends()
             own = slice(first, first + len(ends))
             thresholds[own] = start.stretch.scores(ends)
-            self._write_sums(start, ends, tp[1:][own], fp[1:][own])
+            start.stretch.write_sums(ends, start.before, tp[1:][own], fp[1:][own])
 
         jobs = list(zip(self._starts, accumulate(sizes, initial=0), strict=False))
         threads.parallel_map(write, jobs, self._threads)
         return Curve(thresholds, tp, fp)
-
-    def _scores(self, stretch: Stretch, ends: Array) -> Array:
-        return stretch.scores(ends).astype(comparison_dtype(self._dtype), copy=False)
-
-    def _write_sums(self, start: _Start, ends: Array, tp: Array, fp: Array) -> None:
-        own_tp, own_fp = start.stretch.sums(ends)
-        np.add(own_tp, start.tp, out=tp)
-        np.add(own_fp, start.fp, out=fp)

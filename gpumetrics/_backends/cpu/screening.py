@@ -9,7 +9,7 @@ import numpy as np
 
 from gpumetrics import _threads as threads
 from gpumetrics._backends import keys
-from gpumetrics._backends.audit import Audit, Codes, extremes
+from gpumetrics._backends.audit import Audit, Codes, add_audits, extremes
 from gpumetrics._backends.protocol import Rows
 from gpumetrics._metrics.arrays import Array, Result
 
@@ -89,7 +89,7 @@ def screen_in_threads(
 
     length = len(rows.scores)
     count = threads.threads_for(length)
-    return _add_audits(threads.parallel_map(work, threads.shares(length, count), count), audit)
+    return add_audits(threads.parallel_map(work, threads.shares(length, count), count), audit)
 
 
 def screen_tasks(
@@ -109,13 +109,7 @@ def screen_tasks(
     step = max(CELLS_PER_BLOCK // max(length, 1), 1)
     blocks = [slice(start, start + step) for start in range(0, tasks, step)]
     count = threads.threads_for(tasks * length) if threaded else 1
-    return _add_audits(threads.parallel_map(work, blocks, count), audit)
-
-
-def _add_audits(outcomes: list[tuple[Result, Audit]], audit: Audit) -> list[Result]:
-    for _, found in outcomes:
-        audit.add(found)
-    return [result for result, _ in outcomes]
+    return add_audits(threads.parallel_map(work, blocks, count), audit)
 
 
 def _screen_matrix(rows: Rows, audit: Audit, hard: bool) -> TaskBlock:

@@ -25,10 +25,9 @@ def block_size(rows: int) -> int:
 
 
 def sorted_sides(
-    rows: Rows, audit: Audit, dtype: np.dtype, pack: Callable[[int, Block], tuple[Array, Array]]
+    rows: Rows, audit: Audit, packed: Array, pack: Callable[[int, Block], tuple[Array, Array]]
 ) -> tuple[Array, Array]:
     """Sort the words that `pack` makes of each block, which it sends to a front and a back side."""
-    packed = np.empty(len(rows.scores), dtype)
     sizes = [0, 0]
     lock = threading.Lock()
 

@@ -4,6 +4,7 @@ A key and a label may need one bit more than that. So the key's top bit picks th
 back side instead of being stored. The other bits move up, and the label takes the lowest.
 """
 
+import numpy as np
 from numpy import count_nonzero
 
 from gpumetrics._backends.audit import Audit
@@ -12,14 +13,18 @@ from gpumetrics._backends.cpu.ranking import (
     Ranking,
     Stretch,
     at_ends,
-    counts_at,
+    last_of_each,
     pieces_between_ties,
+    write_counts,
 )
 from gpumetrics._backends.cpu.screening import Block
 from gpumetrics._backends.cpu.sorting import block_size, sorted_sides
 from gpumetrics._backends.protocol import Rows
-from gpumetrics._metrics.areas import Totals
-from gpumetrics._metrics.arrays import Array
+from gpumetrics._metrics.areas import PRECISION, ROC, Area, Sum, Totals
+from gpumetrics._metrics.arrays import Array, dot
+
+# Finding the ends of a tie takes as long as summing so many rows.
+_SEARCH_COST = 20
 
 
 def rank_unweighted(rows: Rows, audit: Audit) -> Ranking:
@@ -36,7 +41,7 @@ def rank_unweighted(rows: Rows, audit: Audit) -> Ranking:
             return words, words[:0]
         return words.compress(~to_back), words.compress(to_back)
 
-    front, back = sorted_sides(rows, audit, keying.word, pack)
+    front, back = sorted_sides(rows, audit, np.empty(len(rows.scores), keying.word), pack)
     size = block_size(len(rows.scores))
     stretches: list[Stretch] = [
         (_Tie if words[0] >> 1 == words[-1] >> 1 else _Labelled)(words, side_bit, keying)
@@ -53,14 +58,46 @@ class _Labelled(Stretch):
         self._side_bit = side_bit
 
     def prepare(self) -> Totals:
-        positives = int(count_nonzero((self._words & 1).astype(bool)))
+        positives = int(count_nonzero(self._positive()))
         return Totals(positives, len(self._words) - positives)
 
     def row_keys(self) -> Array:
         return self._words >> 1
 
-    def sums(self, ends: Array) -> tuple[Array, Array]:
-        return counts_at(self._words & 1, ends)
+    def write_sums(self, ends: Array, before: Totals, tp: Array, fp: Array) -> None:
+        write_counts(self._words & 1, ends, before, tp, fp)
+
+    def fold(self, area: Area, before: Totals, totals: Totals) -> Sum:
+        """The two common areas follow from where the positives lie, in half the time."""
+        words = self._words
+        if area is PRECISION:
+            return area.fold(*self._gaining_points(before), totals)
+        if area is not ROC or not totals.exact:
+            return super().fold(area, before, totals)
+        # Within a tie the negatives come first, and here they give way to the positives.
+        turns = ((words[1:] ^ words[:-1]) == 1).nonzero()[0] + 1
+        if _SEARCH_COST * len(turns) > len(words):
+            return super().fold(area, before, totals)
+        tied_negatives = turns - words.searchsorted(words[turns - 1])
+        tied_pairs = dot(tied_negatives, words.searchsorted(words[turns], "right") - turns)
+        at = self._positive().nonzero()[0]
+        positives, negatives = len(at), len(words) - len(at)
+        losses = int(at.sum()) - positives * (positives - 1) // 2
+        return 2 * ((before.positives + positives) * negatives - losses) + tied_pairs
+
+    def _gaining_points(self, before: Totals) -> tuple[Array, Array]:
+        """Like `points`, but only those that add a positive."""
+        at = self._positive().nonzero()[0]
+        ends = last_of_each(self._words.take(at, mode="wrap"))
+        tp, fp = np.empty((2, len(ends) + 1), np.int64)
+        tp[0], fp[0] = before
+        np.add(ends, before.positives + 1, out=tp[1:])
+        np.subtract(at_ends(at, ends), ends, out=fp[1:])
+        fp[1:] += before.negatives
+        return tp, fp
+
+    def _positive(self) -> Array:
+        return (self._words & 1).astype(bool)
 
     def scores(self, ends: Array) -> Array:
         own = at_ends(self._words, ends) >> 1
@@ -79,5 +116,8 @@ class _Tie(_Labelled):
     def row_keys(self) -> Array:
         return self._words[:1]
 
-    def sums(self, ends: Array) -> tuple[Array, Array]:
-        return self.prepare()
+    def write_sums(self, ends: Array, before: Totals, tp: Array, fp: Array) -> None:
+        tp[0], fp[0] = np.add(before, self.prepare())
+
+    def fold(self, area: Area, before: Totals, totals: Totals) -> Sum:
+        return area.fold(*self.points(before), totals)

@@ -14,6 +14,7 @@ from gpumetrics._backends.cpu.ranking import (
     at_ends,
     class_sums,
     pieces_between_ties,
+    write_weights,
 )
 from gpumetrics._backends.cpu.screening import Block
 from gpumetrics._backends.cpu.sorting import block_size, sorted_sides
@@ -26,10 +27,9 @@ _WORD = np.dtype(np.uint64)
 
 def rank_weighted(rows: Rows, audit: Audit) -> Ranking:
     packing = _Packing(rows)
-    words, _ = sorted_sides(rows, audit, _WORD, packing.pack)
+    words, _ = sorted_sides(rows, audit, packing.words, packing.pack)
     pieces = pieces_between_ties(words, block_size(len(words)), packing.payload_bits)
-    # One allocation for all stretches gets huge pages.
-    sums = np.split(np.empty(len(words), np.complex128), np.cumsum([*map(len, pieces)], dtype=int))
+    sums = np.split(packing.sums[: len(words)], np.cumsum([*map(len, pieces)], dtype=int))
     stretches: list[Stretch] = [
         _Weighted(piece, own, packing) for piece, own in zip(pieces, sums, strict=False)
     ]
@@ -44,10 +44,14 @@ class _Packing:
         self._key_bits = max(self.keying.bits, 32)
         self._inline = self._key_bits == 32 and np.can_cast(rows.weights.dtype, np.float32)
         self.payload_bits = 32 if self._inline else max(length.bit_length(), 64 - self._key_bits)
-        self._masses = np.empty(0 if self._inline else length)
         # A word may hold only the start of a key. Then the whole is kept beside the mass.
         self._truncated = self._key_bits + self.payload_bits > 64
-        self._keys = np.empty(length if self._truncated else 0, _WORD)
+        # As one allocation, these get huge pages or are reused, and so seldom fault.
+        memory = np.empty((3 if self._inline else 4 + self._truncated) * length, _WORD)
+        sums, self.words, kept = np.split(memory, [2 * length, 3 * length])
+        self.sums = sums.view(np.complex128)
+        # A row's mass and key lie side by side, since fetching either misses the cache.
+        self._kept = kept.reshape(-1, 1 + self._truncated)
 
     def pack(self, start: int, block: Block) -> tuple[Array, Array]:
         positive, scores, weights = block
@@ -55,14 +59,14 @@ class _Packing:
         words = self.keying.encode(scores).astype(_WORD, copy=False)
         own = slice(start, start + len(words))
         if self._truncated:
-            self._keys[own] = words
+            self._kept[own, 1] = words
         words <<= 64 - self._key_bits
         signs = positive.astype(np.float32)
         signs -= 0.5
         if self._inline:
             words |= np.copysign(weights, signs, out=signs).view(np.uint32)
         else:
-            np.copysign(weights, signs, out=self._masses[own], dtype=np.float64)
+            np.copysign(weights, signs, out=self._kept[own, 0].view(np.float64), dtype=np.float64)
             words &= (1 << 64) - (1 << self.payload_bits)
             words |= np.arange(own.start, own.stop, dtype=_WORD)
         return words, words[:0]
@@ -73,11 +77,12 @@ class _Packing:
             masses = words.astype(np.uint32).view(np.float32)
         else:
             numbers = (words & ((1 << self.payload_bits) - 1)).view(np.int64)
-            masses = self._masses.take(numbers, mode="wrap")
+            kept = self._kept.take(numbers, axis=0, mode="wrap")
+            masses = kept[:, 0].view(np.float64)
         if not self._truncated:
             words >>= self.payload_bits
             return masses
-        self._keys.take(numbers, out=words, mode="wrap")
+        words[:] = kept[:, 1]
         if (words[1:] < words[:-1]).any():
             order = words.argsort(kind="stable")  # close to linear on nearly sorted keys
             words[:], masses = words.take(order), masses.take(order)
@@ -99,9 +104,8 @@ class _Weighted(Stretch):
     def row_keys(self) -> Array:
         return self._words
 
-    def sums(self, ends: Array) -> tuple[Array, Array]:
-        sums = at_ends(self._sums, ends)
-        return sums.real, sums.imag
+    def write_sums(self, ends: Array, before: Totals, tp: Array, fp: Array) -> None:
+        write_weights(self._sums, ends, before, tp, fp)
 
     def scores(self, ends: Array) -> Array:
         return self._packing.keying.decode(at_ends(self._words, ends))
