@@ -63,6 +63,8 @@ def map_blocks(
 ) -> list[Result]:
     """Apply a function to `range(length)` in pieces of a good size for work on `array`."""
     size = HOST_BLOCK if on_host(array) else DEVICE_BLOCK
+    if 0 < length <= size:
+        return [function(slice(0, length))]
     blocks = [slice(start, min(start + size, length)) for start in range(0, length, size)]
     return parallel_map(function, blocks, threads_for(length) if threaded and on_host(array) else 1)
 

@@ -42,16 +42,28 @@ class Curve(WindowedCurve):
     0.75
     """
 
-    def __init__(self, thresholds: Array, tp: Array, fp: Array, scope: Scope = nullcontext) -> None:
-        # tp and fp are one longer than the thresholds: they begin at the origin.
-        self._thresholds, self._tp, self._fp = map(read_only, (thresholds, tp, fp))
-        with scope():
-            super().__init__(areas.Totals(tp[-1].item(), fp[-1].item()), scope)
+    def __init__(
+        self,
+        thresholds: Array,
+        tp: Array,
+        fp: Array,
+        scope: Scope = nullcontext,
+        totals: areas.Totals | None = None,
+    ) -> None:
+        # tp and fp are one longer than the thresholds: they begin at the origin. In a window on a
+        # longer curve they begin at the point before it, and the totals are the longer one's.
+        self._thresholds, self._tp, self._fp = thresholds, tp, fp
+        if totals is None and type(tp) is np.ndarray:
+            totals = areas.Totals(tp.item(-1), fp.item(-1))
+        elif totals is None:
+            with scope():
+                totals = areas.Totals(tp[-1].item(), fp[-1].item())
+        super().__init__(totals, scope)
 
     @property
     def thresholds(self) -> Array:
         """The distinct scores, descending."""
-        return self._thresholds
+        return read_only(self._thresholds)
 
     @cached_property
     def counts(self) -> Counts:
@@ -97,7 +109,13 @@ class Curve(WindowedCurve):
 
     def roc(self) -> tuple[Array, Array]:
         """FPR and TPR, from the origin, so each is one longer than `thresholds`."""
-        positives, negatives = (float(total) or math.nan for total in self._totals)
+        positives, negatives = (
+            self._totals.positives or math.nan,
+            self._totals.negatives or math.nan,
+        )
+        if len(self) <= SHORT:
+            with self._scope():
+                return self._fp / negatives, self._tp / positives
 
         def divide(block: slice) -> None:
             np.divide(self._fp[block], negatives, out=fpr[block])
@@ -134,9 +152,9 @@ class Curve(WindowedCurve):
             return self._moved(to_host, nullcontext)
 
     def _moved(self, move: Callable[[Array], Array], scope: Scope) -> Self:
-        moved = type(self)(move(self._thresholds), move(self._tp), move(self._fp), scope)
-        moved._totals = self._totals
-        return moved
+        return type(self)(
+            move(self._thresholds), move(self._tp), move(self._fp), scope, self._totals
+        )
 
     def _with_integer_counts(self) -> Self:
         with self._scope():
@@ -153,8 +171,13 @@ class Curve(WindowedCurve):
             return INFEASIBLE
         first, last = int(runs[0]) * windows.RUN, (int(runs[-1]) + 1) * windows.RUN
         points = slice(first, last + 1)
-        part = Curve(self._thresholds[first:last], self._tp[points], self._fp[points], self._scope)
-        part._totals = self._totals
+        part = Curve(
+            self._thresholds[first:last],
+            self._tp[points],
+            self._fp[points],
+            self._scope,
+            self._totals,
+        )
         return WindowedCurve._best(part, goal)
 
     def _map_windows(
@@ -176,9 +199,8 @@ class Curve(WindowedCurve):
         """This curve as a window on a longer one, given the positives and negatives outside it."""
         with self._scope():
             tp, fp = self._tp + above[0], self._fp + above[1]
-        window = type(self)(self._thresholds, tp, fp, self._scope)
-        window._totals = areas.Totals(*map(sum, zip(window._totals, below, strict=True)))
-        return window
+        totals = areas.Totals(*map(sum, zip(self._totals, above, below, strict=True)))
+        return type(self)(self._thresholds, tp, fp, self._scope, totals)
 
     def _points_reaching(self, cuts: Array) -> Array:
         """Bisect for all cuts at once. The host compares, since CuPy flushes subnormals to zero."""

@@ -54,7 +54,7 @@ def confusion_matrix_at_thresholds(
     curve = scored.curve()
     positives, negatives = curve._totals
     # Fresh memory costs more than the arithmetic, so tp and fp are converted where they lie.
-    counted = _writable(curve._tp[1:]), _writable(curve._fp[1:])
+    counted = curve._tp[1:], curve._fp[1:]
     tp, fp = counted[0].view(np.float64), counted[1].view(np.float64)
     fn, tn = np.empty(len(tp)), np.empty(len(tp))
 
@@ -64,7 +64,7 @@ def confusion_matrix_at_thresholds(
         np.subtract(negatives, fp[block], out=tn[block])
 
     map_blocks(fill, tp, len(tp))
-    return tn, fp, fn, tp, _as_scores(curve.thresholds, scored.scores.dtype)
+    return tn, fp, fn, tp, _as_scores(curve._thresholds, scored.scores.dtype)
 
 
 def roc_curve(
@@ -92,7 +92,7 @@ def roc_curve(
         warn_undefined("y_true has no negatives, so every false positive rate is NaN.")
     if not positives:
         warn_undefined("y_true has no positives, so every true positive rate is NaN.")
-    return *curve.roc(), _from_infinity(curve.thresholds)
+    return *curve.roc(), _from_infinity(curve._thresholds)
 
 
 def precision_recall_curve(
@@ -121,7 +121,7 @@ def precision_recall_curve(
         warn("y_true has no positives, so recall is set to 1 at every threshold.")
         recall.fill(1)
     precision[-1], recall[-1] = 1, 0
-    return precision, recall, _as_scores(curve.thresholds, scored.scores.dtype)[::-1]
+    return precision, recall, _as_scores(curve._thresholds, scored.scores.dtype)[::-1]
 
 
 def det_curve(
@@ -152,7 +152,7 @@ def det_curve(
     first, last = curve._fp.searchsorted(0, "right") - 1, curve._tp.searchsorted(positives)
     fpr, fnr = _ascending_rates(curve, slice(first, last + 1), Counts.fpr, Counts.fnr)
     # The origin's threshold is inf, and only adding that needs a copy.
-    thresholds = curve.thresholds[first - 1 : last] if first else curve.thresholds[:last]
+    thresholds = curve._thresholds[first - 1 : last] if first else curve._thresholds[:last]
     thresholds = _as_scores(thresholds, _FLOAT64) if first else _from_infinity(thresholds)
     return fpr, fnr, thresholds[::-1]
 
@@ -204,7 +204,7 @@ def _thinned(curve: Curve, kept: Array) -> Curve:
     # "wrap" skips the bounds check.
     tp, fp = curve._tp.take(points, mode="wrap"), curve._fp.take(points, mode="wrap")
     points -= 1
-    return Curve(curve.thresholds.take(points[1:], mode="wrap"), tp, fp)
+    return Curve(curve._thresholds.take(points[1:], mode="wrap"), tp, fp)
 
 
 def _from_infinity(thresholds: Array) -> Floats:
@@ -215,12 +215,4 @@ def _from_infinity(thresholds: Array) -> Floats:
 
 def _as_scores(thresholds: Array, dtype: np.dtype) -> NDArray[Any]:
     """Thresholds in the scores' type, if NumPy has it."""
-    return _writable(thresholds if dtype == BFLOAT16 else thresholds.astype(dtype, copy=False))
-
-
-def _writable(array: Array) -> Array:
-    """Take over an array of a curve that nobody else will see."""
-    if isinstance(array.base, np.ndarray):
-        array.base.setflags(write=True)
-    array.setflags(write=True)
-    return array
+    return thresholds if dtype == BFLOAT16 else thresholds.astype(dtype, copy=False)

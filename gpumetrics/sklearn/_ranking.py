@@ -96,7 +96,7 @@ class Scored:
             return None
         positives, negatives = curve._totals
         labels = [*other_labels(truth, audit.labels, positive, negatives)]
-        if len(labels) > 1 or math.inf in (curve.thresholds.item(0), -curve.thresholds.item(-1)):
+        if len(labels) > 1 or math.inf in (curve._thresholds.item(0), -curve._thresholds.item(-1)):
             return None
         if positives:
             labels.append(positive)
