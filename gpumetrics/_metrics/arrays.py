@@ -26,6 +26,10 @@ Scope: TypeAlias = Callable[[], AbstractContextManager[object]]
 HOST_BLOCK = 1 << 16
 DEVICE_BLOCK = 1 << 23
 
+# glibc hands freed memory back to the system once it exceeds twice the largest allocation freed so
+# far. Until that is one like this, which is never touched, each block's temporaries fault anew.
+np.empty(1 << 24, np.uint8)
+
 
 def on_host(array: Array) -> bool:
     return isinstance(array, (np.ndarray, np.generic))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpumetrics._metrics.arrays import Array
+from gpumetrics._metrics.arrays import Array, map_blocks
 from gpumetrics._metrics.counts import Counts
 from gpumetrics._uncertainty import formulas
 from gpumetrics._uncertainty.formulas import Bounds, special
@@ -33,13 +33,28 @@ class Evidence:
             """Kish's effective size, with a cluster as one heavy row."""
             if panel.is_plain:
                 return int(np.count_nonzero(members))
-            masses = members if panel.weights is None else members * panel.weights
+            weights = panel.weights
             if panel.clusters is not None:
-                masses = np.bincount(panel.clusters, masses)
-            if not masses.any():
+                weights = np.bincount(
+                    panel.clusters, members if weights is None else members * weights
+                )
+                members = weights > 0
+            assert weights is not None
+            largest = np.float64(
+                max(
+                    map_blocks(lambda b: (weights[b] * members[b]).max(), weights, len(weights)),
+                    default=0,
+                )
+            )
+
+            def sums(block: slice) -> tuple[float, float]:
+                masses = weights[block].compress(members[block]) / largest
+                return masses.sum(), np.square(masses).sum()
+
+            if not largest:
                 return 0.0
-            masses = masses / np.float64(masses.max())
-            return float(masses.sum() ** 2 / np.square(masses, out=masses).sum())
+            total, squares = np.sum(map_blocks(sums, weights, len(weights)), axis=0)
+            return float(total**2 / squares)
 
         evidence = cls.of_rows(worth(panel.positive), worth(~panel.positive))
         if panel.clusters is not None:

@@ -48,7 +48,7 @@ def count_into(table: Array, rows: Rows, bins: Bins, audit: Audit) -> None:
         counter(screen(rows, audit, bins is None), table)
         return
 
-    def count_share(blocks: Iterator[tuple[int, Block]]) -> Array:
+    def count_share(blocks: Iterator[tuple[slice, Block]]) -> Array:
         share = np.zeros_like(table)
         for _, block in blocks:
             counter(block, share)

@@ -9,10 +9,10 @@ from gpumetrics._backends.audit import Audit, add_audits
 from gpumetrics._backends.cpu.ranking import (
     Ranking,
     Stretch,
-    class_sums,
+    Weighted,
+    are_last,
     cuts_between_ties,
     write_counts,
-    write_weights,
 )
 from gpumetrics._backends.cpu.screening import count_true, screen
 from gpumetrics._backends.cpu.sorting import block_size
@@ -36,14 +36,13 @@ def rank_presorted(rows: Rows, audit: Audit, sign: int) -> Ranking:
     ascending = rows.map(lambda column: column[::sign])
     cuts = cuts_between_ties(ascending.scores, block_size(length))
 
-    sums = np.empty(0 if rows.weights is None else length, np.complex128)
-
     def read(bounds: tuple[int, int]) -> tuple[Stretch | None, Audit]:
         own, found = slice(*bounds), Audit()
         # Screened in the order of memory, which is quicker.
         block = screen(ascending.map(lambda column: column[own][::sign]), found)
         positive, scores, weights = (c if c is None else c[::-sign] for c in block)
-        return _InOrder(positive, scores, weights, sums[own]) if len(block[0]) else None, found
+        kind = _Counted if weights is None else _Weighed
+        return kind(positive, scores, weights) if len(block[0]) else None, found
 
     outcomes = threads.parallel_map(read, [*pairwise(cuts)][::-1], threads.threads_for(length))
     stretches = [stretch for stretch in add_audits(outcomes, audit) if stretch]
@@ -51,26 +50,25 @@ def rank_presorted(rows: Rows, audit: Audit, sign: int) -> Ranking:
 
 
 class _InOrder(Stretch):
-    def __init__(self, positive: Array, scores: Array, weights: Array | None, sums: Array) -> None:
+    def __init__(self, positive: Array, scores: Array, weights: Array) -> None:
         self._positive, self._scores, self._weights = positive, scores, weights
-        self._sums = sums[: len(scores)]
 
-    def prepare(self) -> Totals:
-        if self._weights is None:
-            positives = int(count_true(self._positive))
-            return Totals(positives, len(self._positive) - positives)
-        gains = self._weights * self._positive
-        total = class_sums(gains, self._weights - gains, self._sums).item(-1)
-        return Totals(total.real, total.imag)
-
-    def row_keys(self) -> Array:
-        return self._scores
-
-    def write_sums(self, ends: Array, before: Totals, tp: Array, fp: Array) -> None:
-        if self._weights is None:
-            write_counts(self._positive, ends, before, tp, fp)
-        else:
-            write_weights(self._sums, ends, before, tp, fp)
+    def is_end(self) -> Array:
+        return are_last(self._scores)
 
     def scores(self, ends: Array) -> Array:
         return self._scores[ends] + 0  # which makes -0.0 the 0.0 that keys give
+
+
+class _Counted(_InOrder):
+    def prepare(self) -> Totals:
+        positives = int(count_true(self._positive))
+        return Totals(positives, len(self._positive) - positives)
+
+    def write_sums(self, ends: Array, before: Totals, tp: Array, fp: Array) -> None:
+        write_counts(self._positive, ends, before, tp, fp)
+
+
+class _Weighed(_InOrder, Weighted):
+    def labels_and_weights(self) -> tuple[Array, Array]:
+        return self._positive, self._weights

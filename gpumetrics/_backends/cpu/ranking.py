@@ -24,8 +24,8 @@ class Stretch(ABC):
         """The stretch's positives and negatives. This is called once, before the other methods."""
 
     @abstractmethod
-    def row_keys(self) -> Array:
-        """Something that differs between neighbouring rows exactly where their scores do."""
+    def is_end(self) -> Array:
+        """Which rows are the last with their score."""
 
     @abstractmethod
     def write_sums(self, ends: Array, before: Totals, tp: Array, fp: Array) -> None:
@@ -46,21 +46,43 @@ class Stretch(ABC):
     def fold(self, area: Area, before: Totals, totals: Totals) -> Sum:
         return area.fold(*self.points(before), totals)
 
-    def count_points(self) -> int:
-        row_keys = self.row_keys()
-        return 1 + int(count_nonzero(row_keys[1:] != row_keys[:-1]))
-
     def ends(self) -> Array:
-        """The last row of each distinct score."""
-        return last_of_each(self.row_keys())
+        return self.is_end().nonzero()[0]
 
 
-def last_of_each(ordered: Array) -> Array:
-    """Where each run of equal values ends."""
+class Weighted(Stretch):
+    """It keeps no sums, which would be twice the size of the words."""
+
+    @abstractmethod
+    def labels_and_weights(self) -> tuple[Array, Array]:
+        """Whether each row is positive, and its weight."""
+
+    def prepare(self) -> Totals:
+        with np.errstate(over="ignore"):
+            self._totals = Totals(*(float(own.sum(dtype=float)) for own in self._by_class()))
+        return self._totals
+
+    def write_sums(self, ends: Array, before: Totals, tp: Array, fp: Array) -> None:
+        sums = at_ends(class_sums(*self._by_class())[1:], ends)
+        for own, start, total, out in zip(
+            (sums.real, sums.imag), before, self._totals, (tp, fp), strict=True
+        ):
+            np.add(own, start, out=out)
+            # The total was summed in another order, and the next stretch begins from it.
+            out[out.searchsorted(min(out[-1], start + total)) :] = start + total
+
+    def _by_class(self) -> tuple[Array, Array]:
+        positive, weights = self.labels_and_weights()
+        gains = weights * positive
+        return gains, weights - gains
+
+
+def are_last(ordered: Array) -> Array:
+    """Which values end a run of equal ones."""
     is_end = np.empty(len(ordered), bool)
     np.not_equal(ordered[1:], ordered[:-1], out=is_end[:-1])
     is_end[-1:] = True
-    return is_end.nonzero()[0]
+    return is_end
 
 
 def at_ends(values: Array, ends: Array) -> Array:
@@ -81,19 +103,13 @@ def write_counts(positive: Array, ends: Array, before: Totals, tp: Array, fp: Ar
     fp += 1 + sum(before)
 
 
-def write_weights(sums: Array, ends: Array, before: Totals, tp: Array, fp: Array) -> None:
-    """`Stretch.write_sums`, from the stretch's own `class_sums`."""
-    sums = at_ends(sums, ends)
-    np.add(sums.real, before.positives, out=tp)
-    np.add(sums.imag, before.negatives, out=fp)
-
-
-def class_sums(gains: Array, losses: Array, sums: Array) -> Array:
-    """The running weights of the positives and the negatives, as the parts of complex `sums`.
+def class_sums(gains: Array, losses: Array) -> Array:
+    """The running weights of the positives and the negatives, from 0, as one complex array.
 
     A cumulative sum waits on each addition, so a complex one does both classes for one price.
     """
-    sums.real, sums.imag = gains, losses
+    sums = np.empty(len(gains) + 1, np.complex128)
+    sums[0], sums.real[1:], sums.imag[1:] = 0, gains, losses
     with np.errstate(over="ignore", invalid="ignore"):
         return sums.cumsum(out=sums)
 
@@ -156,7 +172,7 @@ class Ranking(WindowedCurve):
 
     def whole(self) -> Curve:
         sizes = threads.parallel_map(
-            lambda s: s.stretch.count_points(), self._starts, self._threads
+            lambda s: int(count_nonzero(s.stretch.is_end())), self._starts, self._threads
         )
         thresholds = np.empty(sum(sizes), comparison_dtype(self._dtype))
         tp, fp = np.empty((2, len(thresholds) + 1), self._mass)

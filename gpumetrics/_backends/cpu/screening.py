@@ -63,25 +63,26 @@ def screen_in_threads(
     rows: Rows,
     audit: Audit,
     block_size: int,
-    consume: Callable[[Iterator[tuple[int, Block]]], Result],
+    consume: Callable[[Iterator[tuple[slice, Block]]], Result],
     hard: bool = False,
     clean_blocks: int = 1,
 ) -> list[Result]:
-    """Give each thread's `consume` a share of the blocks, with the row at which each starts.
+    """Give each thread's `consume` a share of the blocks, with the rows that each came from.
 
     Where no row has to be left out, which takes copies, `clean_blocks` blocks go as one.
     """
 
-    def blocks(first: int, last: int, found: Audit) -> Iterator[tuple[int, Block]]:
+    def blocks(first: int, last: int, found: Audit) -> Iterator[tuple[slice, Block]]:
         for start in range(first, last, block_size * clean_blocks):
             stop = min(start + block_size * clean_blocks, last)
             if clean_blocks > 1:
-                own = _between(rows, start, stop)
+                own = _between(rows, slice(start, stop))
                 if _is_clean(own.labels, own.scores, own.weights):
-                    yield start, screen(own, found, hard, clean=True)
+                    yield slice(start, stop), screen(own, found, hard, clean=True)
                     continue
             for row in range(start, stop, block_size):
-                yield row, screen(_between(rows, row, min(row + block_size, stop)), found, hard)
+                part = slice(row, min(row + block_size, stop))
+                yield part, screen(_between(rows, part), found, hard)
 
     def work(share: tuple[int, int]) -> tuple[Result, Audit]:
         found = Audit()
@@ -90,6 +91,14 @@ def screen_in_threads(
     length = len(rows.scores)
     count = threads.threads_for(length)
     return add_audits(threads.parallel_map(work, threads.shares(length, count), count), audit)
+
+
+def good_rows(rows: Rows, own: slice, count: int) -> Array:
+    """The numbers of the `count` rows that screening left of a block."""
+    if count == own.stop - own.start:
+        return np.arange(own.start, own.stop, dtype=np.int64)
+    labels, scores, weights, where = _between(rows, own).columns
+    return _good(labels, scores, weights, Audit(), where).nonzero()[0] + np.int64(own.start)
 
 
 def screen_tasks(
@@ -128,9 +137,9 @@ def _screen_matrix(rows: Rows, audit: Audit, hard: bool) -> TaskBlock:
     return positive.reshape(shape), scores.reshape(shape), weights, kept
 
 
-def _between(rows: Rows, start: int, stop: int) -> Rows:
+def _between(rows: Rows, own: slice) -> Rows:
     # A block is read several times, and NumPy's vector loops need it contiguous.
-    return rows.map(lambda column: np.ascontiguousarray(column[start:stop]))
+    return rows.map(lambda column: np.ascontiguousarray(column[own]))
 
 
 def _take(kept: Array, *columns: Array) -> list[Array]:

@@ -52,8 +52,8 @@ def _sums(block: Block) -> tuple[Array, Array, Array, Array | None]:
     scores = sortable(scores)
     order = scores.argsort()[::-1]
     scores, weights = scores[order], weights[order]
-    gains, sums = weights * positive[order], np.zeros(len(order) + 1, np.complex128)
-    class_sums(gains, weights - gains, sums[1:])
+    gains = weights * positive[order]
+    sums = class_sums(gains, weights - gains)
     points = _points(scores)
     at_points = sums if points is None else sums[points]
     return scores, at_points.real, at_points.imag, points

@@ -25,15 +25,16 @@ def block_size(rows: int) -> int:
 
 
 def sorted_sides(
-    rows: Rows, audit: Audit, packed: Array, pack: Callable[[int, Block], tuple[Array, Array]]
+    rows: Rows, audit: Audit, dtype: np.dtype, pack: Callable[[slice, Block], tuple[Array, Array]]
 ) -> tuple[Array, Array]:
     """Sort the words that `pack` makes of each block, which it sends to a front and a back side."""
+    packed = np.empty(len(rows.scores), dtype)
     sizes = [0, 0]
     lock = threading.Lock()
 
-    def fill(blocks: Iterator[tuple[int, Block]]) -> None:
-        for start, block in blocks:
-            front, back = pack(start, block)
+    def fill(blocks: Iterator[tuple[slice, Block]]) -> None:
+        for own, block in blocks:
+            front, back = pack(own, block)
             with lock:
                 front_start, back_stop = sizes[FRONT], len(packed) - sizes[BACK]
                 sizes[FRONT] += len(front)

@@ -5,7 +5,7 @@ import numpy as np
 from gpumetrics._backends.audit import Audit
 from gpumetrics._backends.cpu.binning import add_rows, cuts_reached
 from gpumetrics._backends.cpu.keying import sortable
-from gpumetrics._backends.cpu.ranking import last_of_each
+from gpumetrics._backends.cpu.ranking import are_last
 from gpumetrics._backends.cpu.screening import Block, count_true, screen, screen_in_threads
 from gpumetrics._backends.cpu.sorting import block_size
 from gpumetrics._backends.histogram import curve_from_cells
@@ -49,7 +49,7 @@ def _tally(block: Block) -> tuple[Array, Array]:
     positive, scores, weights = block
     scores = sortable(scores)
     ordered = np.sort(scores)
-    ends = last_of_each(ordered)
+    ends = are_last(ordered).nonzero()[0]
     distinct = ordered.take(ends)
     cells: Array = np.zeros((len(ends), 2), np.int64 if weights is None else np.float64)
     if weights is not None:

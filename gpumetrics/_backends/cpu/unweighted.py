@@ -12,8 +12,8 @@ from gpumetrics._backends.cpu.keying import Keying
 from gpumetrics._backends.cpu.ranking import (
     Ranking,
     Stretch,
+    are_last,
     at_ends,
-    last_of_each,
     pieces_between_ties,
     write_counts,
 )
@@ -31,7 +31,7 @@ def rank_unweighted(rows: Rows, audit: Audit) -> Ranking:
     keying = Keying(rows.scores)
     top_bit = 1 << (8 * keying.word.itemsize - 1)
 
-    def pack(_: int, block: Block) -> tuple[Array, Array]:
+    def pack(_: slice, block: Block) -> tuple[Array, Array]:
         positive, scores, _weights = block
         words = keying.encode(scores)
         to_back = words >= top_bit
@@ -41,7 +41,7 @@ def rank_unweighted(rows: Rows, audit: Audit) -> Ranking:
             return words, words[:0]
         return words.compress(~to_back), words.compress(to_back)
 
-    front, back = sorted_sides(rows, audit, np.empty(len(rows.scores), keying.word), pack)
+    front, back = sorted_sides(rows, audit, keying.word, pack)
     size = block_size(len(rows.scores))
     stretches: list[Stretch] = [
         (_Tie if words[0] >> 1 == words[-1] >> 1 else _Labelled)(words, side_bit, keying)
@@ -61,8 +61,8 @@ class _Labelled(Stretch):
         positives = int(count_nonzero(self._positive()))
         return Totals(positives, len(self._words) - positives)
 
-    def row_keys(self) -> Array:
-        return self._words >> 1
+    def is_end(self) -> Array:
+        return are_last(self._words >> 1)
 
     def write_sums(self, ends: Array, before: Totals, tp: Array, fp: Array) -> None:
         write_counts(self._words & 1, ends, before, tp, fp)
@@ -88,7 +88,7 @@ class _Labelled(Stretch):
     def _gaining_points(self, before: Totals) -> tuple[Array, Array]:
         """Like `points`, but only those that add a positive."""
         at = self._positive().nonzero()[0]
-        ends = last_of_each(self._words.take(at, mode="wrap"))
+        ends = are_last(self._words.take(at, mode="wrap")).nonzero()[0]
         tp, fp = np.empty((2, len(ends) + 1), np.int64)
         tp[0], fp[0] = before
         np.add(ends, before.positives + 1, out=tp[1:])
@@ -113,8 +113,8 @@ class _Tie(_Labelled):
         negatives = int(self._words.searchsorted(self._words[0] | 1))
         return Totals(len(self._words) - negatives, negatives)
 
-    def row_keys(self) -> Array:
-        return self._words[:1]
+    def is_end(self) -> Array:
+        return np.ones(1, bool)  # any row can stand for the last
 
     def write_sums(self, ends: Array, before: Totals, tp: Array, fp: Array) -> None:
         tp[0], fp[0] = np.add(before, self.prepare())
