@@ -13,6 +13,10 @@ dependencies:
   - cuda-nvrtc
   - cuda-cudart-dev
   - scikit-learn
+  # The command and the plots.
+  - python-duckdb>=1.5
+  - pyarrow-core>=17
+  - matplotlib-base
   - pip
   - pip:
       - --editable .

@@ -32,7 +32,7 @@ UNMASKED = {"binarize", "updates", "epoch", "command"}
 UNWEIGHTED = UNMASKED | {"bootstrap roc_auc", "bootstrap mcc"}
 PROBABILITIES_ONLY = {"thresholds", "calibration", *drop_in.LOSSES}
 # Their peers would take minutes on more.
-MOST_ROWS = {"bootstrap roc_auc": 2e5, "bootstrap mcc": 2e6, "report": 2e6, "command": 2e6}
+MOST_ROWS = {"bootstrap roc_auc": 2e5, "bootstrap mcc": 2e5, "report": 2e6, "command": 2e6}
 MOST_ROWS |= dict.fromkeys(["compare", "select", *drop_in.NAMES], 2e6)
 MOST_ROWS |= dict.fromkeys(["updates", "epoch"], 1e7)
 

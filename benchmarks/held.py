@@ -37,7 +37,7 @@ class Cell:
     prevalence: float = 0.3
     shape: str = "smooth"
     extra: str = ""
-    """ "weights", "where", "groups", or "models" for a matrix of scores."""
+    """Also given: "weights", "where", "groups", or "models" for a matrix of scores."""
 
     def __str__(self):
         traits = self.container, self.scores, self.shape, f"{self.labels} labels", self.extra
@@ -109,8 +109,8 @@ def as_polars(column):
 def converter(cell, form):
     """From a cell's columns to the labels, scores and extra that a peer of this form takes."""
     convert = as_torch if "torch" in form else as_polars if form == "polars" else as_numpy
-    # Peers take neither 16-bit nor integer scores, or count them in their own precision.
-    wide = cell.scores in ("float32", "float64") or cell.container == "list"
+    # Some peers take neither 16-bit nor integer scores.
+    wide = cell.scores in ("float32", "float64")
 
     def converted(labels, scores, extra, where):
         if cell.labels == "string":

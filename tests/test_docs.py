@@ -6,11 +6,18 @@ import inspect
 import re
 
 import pytest
+from matplotlib import pyplot
 
 from gpumetrics._metrics.metric import HIGHER, METRICS, distinct_metrics
 from tests.processes import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.fixture(autouse=True)
+def _closed_figures():
+    yield
+    pyplot.close("all")
 
 
 def assert_passes(test):

@@ -16,8 +16,8 @@ def stack_curves(block: TaskBlock) -> CurveStack:
     if weights is None:
         keying = Keying(scores)
         words = keying.encode(scores)
-        # There must be room for the label, and for a word that sorts after all others.
-        has_room = words.max() < np.iinfo(words.dtype).max >> 1
+        # There must be room for the label, and perhaps for a word that sorts after all others.
+        has_room = int(words.max()) + (kept is not None) < 1 << (8 * words.itemsize - 1)
         if has_room or words.itemsize == 4:
             return _from_words(
                 words if has_room else words.astype(np.uint64), positive, kept, keying
@@ -28,7 +28,7 @@ def stack_curves(block: TaskBlock) -> CurveStack:
 def _from_words(words: Array, positive: Array, kept: Array | None, keying: Keying) -> CurveStack:
     words <<= 1
     words |= positive
-    dropped = np.iinfo(words.dtype).max - 1  # not positive
+    dropped = (1 << 8 * words.itemsize) - 2  # not positive
     if kept is not None:
         np.copyto(words, dropped, where=~kept)
     words.sort()
