@@ -37,7 +37,7 @@ Curves: TypeAlias = Curve | Mapping[Any, Curve]
 _STEPS = 500
 _UNIT = -0.02, 1.02
 _GUIDE = {"color": "0.6", "linewidth": 1, "linestyle": "--", "zorder": 1}
-_DET_TICKS = 1e-6, 1e-5, 1e-4, 0.001, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95, 0.99, 0.999
+_DET_TICKS = 0.001, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95
 
 
 def roc(curves: Curves, threshold: Any = None, *, ax: Axes = None) -> Axes:
@@ -89,7 +89,7 @@ def det(curves: Curves, threshold: Any = None, *, ax: Axes = None) -> Axes:
     ax = _axes(ax, "False positive rate", "False negative rate")
     _draw(ax, curves, threshold, lambda c: (c.fpr, c.fnr))
     rates = np.concatenate([line.get_xydata().ravel() for line in ax.lines])
-    lowest = min(max(rates[rates > 0].min(initial=1), 1e-4), 0.05)
+    lowest = min(max(rates[rates > 0].min(initial=1), 4e-4), 0.05)
     # Rates of 0 and 1 lie at infinity.
     scale = (lambda rate: ndtri(np.clip(rate, 1e-12, 1 - 1e-12))), ndtr
     ax.set_xscale("function", functions=scale)
