@@ -176,9 +176,8 @@ def _from_sequence(values: list[Any] | tuple[Any, ...]) -> Adopted:
     if first is int or first is bool:
         with suppress(TypeError, ValueError):  # labels fit in bytes, which are five times quicker
             small = np.frombuffer(bytearray(values), np.uint8)
-            return small.view(bool) if first is bool and small.max() < 2 else small.astype(
-                int
-            ), None
+            are_bools = first is bool and small.max() < 2
+            return small.view(bool) if are_bools else small.astype(int), None
     if code := _STRUCT_CODES.get(first):
         with suppress(struct.error, TypeError):  # up to twice as quick as NumPy
             return np.frombuffer(struct.Struct(f"{len(values)}{code}").pack(*values), code), None

@@ -28,7 +28,7 @@ from gpumetrics._uncertainty.contest import Contest
 from gpumetrics._uncertainty.interval import default_method, from_counts, from_curve, from_sample
 from gpumetrics._uncertainty.panel import Panel, RowOptions, named_models, thresholds_by_model
 from gpumetrics._uncertainty.question import AREAS, Question
-from gpumetrics._uncertainty.resampling import sample_of
+from gpumetrics._uncertainty.resampling import progress, sample_of
 from gpumetrics._uncertainty.results import Comparison, Estimate, Selection
 from gpumetrics._uncertainty.select import winner_of
 
@@ -79,7 +79,7 @@ def report(
             "A threshold was given, so there is none to tune. Leave it out, or else the metric to "
             "optimize and the constraints."
         )
-    Goal(optimize or "youden_j", at_least, at_most, "optimize")
+    Goal(optimize or "youden_j", at_least, at_most, "optimize")  # raises if they are wrong
     question = Question(optimize or "youden_j", level, n_resamples, rng)
     named = _named(y_true, y_score_or_models, axis)
     options = RowOptions(sample_weight, pos_label, where, nan_policy, backend)
@@ -90,11 +90,15 @@ def report(
     cuts = None if threshold is None else thresholds_by_model(threshold, panel.names, panel.names)
 
     models = {}
-    for name in panel.names:
-        tuning = None if cuts else work.tune(name, at_least, at_most)
-        cut = cuts[name].values[0] if cuts else tuning and tuning.threshold
-        reason = "as given" if cuts else _reason(question, optimize, at_least, at_most)
-        models[name] = work.findings(name, cut, reason, tuning)
+    with progress(2 * len(named) + 1, "step") as bar:
+        for name in panel.names:
+            tuning = None if cuts else work.tune(name, at_least, at_most)
+            bar.update()
+            cut = cuts[name].values[0] if cuts else tuning and tuning.threshold
+            reason = "as given" if cuts else _reason(question, optimize, at_least, at_most)
+            models[name] = work.findings(name, cut, reason, tuning)
+            bar.update()
+        comparisons = work.comparisons(cuts) if len(models) > 1 else []
     return Report(
         source={},
         rows=len(panel.positive),
@@ -103,7 +107,7 @@ def report(
         level=question.level,
         n_resamples=question.resamples,
         models=models,
-        comparisons=work.comparisons(cuts) if len(models) > 1 else [],
+        comparisons=comparisons,
     )
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations  # naming np.random would import it
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -73,6 +74,13 @@ def resample(
     return _in_blocks(draw, question, sample.cells, cells, work_each=4 * threaded)
 
 
+def progress(total: int, unit: str) -> Any:
+    """A bar that shows only on a terminal, and only if the work is long."""
+    from tqdm import tqdm
+
+    return tqdm(total=total, unit=unit, delay=PROGRESS_DELAY, leave=False, disable=None)
+
+
 def _in_blocks(
     draw: Callable[[int, np.random.Generator], Result],
     question: Question,
@@ -81,12 +89,9 @@ def _in_blocks(
     work_each: int,
 ) -> list[Result]:
     """Each block has its own generator, so the result does not depend on the number of threads."""
-    from tqdm import tqdm
-
     total, step = question.resamples, max(cells_per_block // cells_each, 1)
     entropy = question.rng.integers(1 << 63, size=2).tolist()
-    # disable=None shows the bar only on a terminal.
-    with tqdm(total=total, unit="resample", delay=PROGRESS_DELAY, leave=False, disable=None) as bar:
+    with progress(total, "resample") as bar:
 
         def work(start: int) -> Result:
             count = min(step, total - start)
