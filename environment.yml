@@ -15,7 +15,7 @@ dependencies:
   - scikit-learn
   # The command and the plots.
   - python-duckdb>=1.5
-  - pyarrow-core>=17
+  - pyarrow>=17
   - matplotlib-base
   - pip
   - pip:

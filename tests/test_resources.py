@@ -69,10 +69,11 @@ def test_counts_take_at_most_16_mb(large, threshold, variant):
 
 @pytest.mark.usefixtures("most_threads")
 @pytest.mark.parametrize("max_fpr", [None, 0.5])
-@pytest.mark.parametrize("tied", [False, True])
-def test_float32_auroc_takes_at_most_10_bytes_a_row(large, tied, max_fpr):
+@pytest.mark.parametrize("floor", [-np.inf, 0.5, 2])
+@pytest.mark.parametrize("in_order", [False, True])
+def test_float32_auroc_takes_at_most_10_bytes_a_row(large, floor, in_order, max_fpr):
     labels, scores = large
-    scores = np.maximum(scores, 2) if tied else scores
+    scores = np.maximum(np.sort(scores) if in_order else scores, floor)
     assert peak_bytes(gm.roc_auc, labels, scores, max_fpr=max_fpr) < 10 * len(labels)
 
 

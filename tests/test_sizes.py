@@ -126,7 +126,7 @@ def arranged(shape, scores, rng):
     return {
         "rising": lambda: np.sort(scores),
         "falling": lambda: np.sort(scores)[::-1].copy(),
-        "rising through a long tie": lambda: np.sort(np.where(abs(scores) < 0.5, -0.0, scores)),
+        "rising through a long tie": lambda: np.sort(np.where(abs(scores) < 0.15, -0.0, scores)),
         "nearly rising": lambda: np.roll(np.sort(scores), 1),
         "mostly zero": lambda: np.where(some < 0.6, 0, scores),
         "few values and some rare": lambda: np.where(some < 0.005, scores, scores.round()),

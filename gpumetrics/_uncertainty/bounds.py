@@ -1,7 +1,9 @@
 """From resampled values to an interval, and what to do when they show no spread."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -30,31 +32,14 @@ class Evidence:
     @classmethod
     def of(cls, panel: Panel) -> "Evidence":
         def worth(members: Array) -> float:
-            """Kish's effective size, with a cluster as one heavy row."""
-            if panel.is_plain:
-                return int(np.count_nonzero(members))
+            """With a cluster as one heavy row."""
             weights = panel.weights
             if panel.clusters is not None:
-                weights = np.bincount(
-                    panel.clusters, members if weights is None else members * weights
-                )
+                weights = np.bincount(panel.clusters, members * (1 if weights is None else weights))
                 members = weights > 0
-            assert weights is not None
-            largest = np.float64(
-                max(
-                    map_blocks(lambda b: (weights[b] * members[b]).max(), weights, len(weights)),
-                    default=0,
-                )
+            return (
+                int(np.count_nonzero(members)) if weights is None else _kish_size(weights, members)
             )
-
-            def sums(block: slice) -> tuple[float, float]:
-                masses = weights[block].compress(members[block]) / largest
-                return masses.sum(), np.square(masses).sum()
-
-            if not largest:
-                return 0.0
-            total, squares = np.sum(map_blocks(sums, weights, len(weights)), axis=0)
-            return float(total**2 / squares)
 
         evidence = cls.of_rows(worth(panel.positive), worth(~panel.positive))
         if panel.clusters is not None:
@@ -65,6 +50,22 @@ class Evidence:
         """Student's, for a bootstrap's error, which is itself too small by a factor."""
         units = max(self.units, 2)
         return float(special().stdtrit(units - 1, (1 + level) / 2)) * math.sqrt(units / (units - 1))
+
+
+def _kish_size(weights: Array, members: Array) -> float:
+    """The effective number of some rows, found in blocks to spare memory."""
+
+    def over_blocks(function: Callable[[Array], Any]) -> list[Any]:
+        return map_blocks(
+            lambda own: function(weights[own].compress(members[own])), weights, len(weights)
+        )
+
+    largest = np.float64(max(over_blocks(lambda own: own.max(initial=0)), default=0))
+    if not largest:
+        return 0.0
+    sums = over_blocks(lambda own: ((own / largest).sum(), np.square(own / largest).sum()))
+    total, squares = np.sum(sums, axis=0)
+    return float(total**2 / squares)
 
 
 def percentiles(values: Array, tail: float) -> Bounds:

@@ -22,9 +22,13 @@ from gpumetrics._metrics.arrays import Array, map_blocks
 
 
 def direction(scores: Array, sample: Array) -> int:
-    """1 if the scores never fall, -1 if they never rise, and otherwise 0."""
+    """1 if the scores never fall, -1 if they never rise, and otherwise 0.
+
+    It is 0 too if they hold a long tie, which would be one stretch with temporaries as long.
+    """
     sign, holds = (1, np.less_equal) if scores[0] <= scores[-1] else (-1, np.greater_equal)
-    if not holds(sample[:-1], sample[1:]).all():
+    eighth = len(sample) // 8 + 1
+    if not holds(sample[:-1], sample[1:]).all() or (sample[eighth:] == sample[:-eighth]).any():
         return 0
     earlier, later = scores[:-1], scores[1:]
     in_order = map_blocks(lambda own: holds(earlier[own], later[own]).all(), later, len(later))
