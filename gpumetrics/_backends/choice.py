@@ -1,9 +1,6 @@
 """Which backend evaluates some scores."""
 
-import warnings
 from functools import cache
-from os.path import dirname
-from sys import _getframe
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -12,10 +9,9 @@ from gpumetrics._backends.cpu.backend import NUMPY
 from gpumetrics._backends.cuda.arrays import CudaArray
 from gpumetrics._backends.cuda.availability import why_unavailable
 from gpumetrics._backends.protocol import Backend, Column
+from gpumetrics._warnings import warn
 
 BackendName: TypeAlias = Literal["numpy", "cupy"] | None
-
-_PACKAGE = dirname(dirname(__file__))
 
 
 def check_backend_name(name: BackendName) -> None:
@@ -57,7 +53,4 @@ def _current_device() -> int:
 
 @cache
 def _warn_once(message: str) -> None:
-    level, frame = 1, _getframe()
-    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
-        level, frame = level + 1, frame.f_back
-    warnings.warn(message, RuntimeWarning, stacklevel=level)
+    warn(message, RuntimeWarning)

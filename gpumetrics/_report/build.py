@@ -25,7 +25,13 @@ from gpumetrics._report.report import Report
 from gpumetrics._uncertainty.bundled import BundleSample
 from gpumetrics._uncertainty.compare import compare_in
 from gpumetrics._uncertainty.contest import Contest
-from gpumetrics._uncertainty.interval import default_method, from_counts, from_curve, from_sample
+from gpumetrics._uncertainty.interval import (
+    default_method,
+    from_counts,
+    from_delong,
+    from_outline,
+    from_sample,
+)
 from gpumetrics._uncertainty.panel import Panel, RowOptions, named_models, thresholds_by_model
 from gpumetrics._uncertainty.question import AREAS, Question
 from gpumetrics._uncertainty.resampling import progress, sample_of
@@ -167,8 +173,10 @@ class _Work:
         method = default_method(question)
         if question.area is None:
             return from_counts(counts, question, method)
-        value = self._panel.sketch(name).areas[question.area]
-        return from_curve(self._panel.curve(name), value, question, method)
+        sketch = self._panel.sketch(name)
+        if method == "bootstrap":
+            return from_outline(sketch.curve, sketch.areas[question.area], question)
+        return from_delong(self._panel.curve(name), sketch.areas[question.area], question)
 
     def _segments(self, name: Hashable, threshold: float, groups: Groups) -> dict[str, Any]:
         rows = self._panel.given_rows(name)

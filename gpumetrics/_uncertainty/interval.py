@@ -12,6 +12,7 @@ from gpumetrics._evaluate import confusion, windowed_curve
 from gpumetrics._inputs.rows import Batch, NanPolicy
 from gpumetrics._metrics.arrays import Array
 from gpumetrics._metrics.counts import Counts
+from gpumetrics._metrics.curve import Curve
 from gpumetrics._metrics.metric import METRICS, Proportion
 from gpumetrics._metrics.outline import outline
 from gpumetrics._metrics.thresholds import HARD, ThresholdLike, Thresholds, one_threshold
@@ -79,7 +80,10 @@ def interval(
     if question.area is None:
         return from_counts(confusion(y_true, y_score, threshold, **vars(options)), question, chosen)
     whole = windowed_curve(Batch(y_true, y_score, **vars(options)))
-    return from_curve(whole, whole._area(question.area), question, chosen, symmetric=bool(method))
+    value = whole._area(question.area)
+    if chosen == "bootstrap":
+        return from_outline(outline(whole, OUTLINE_STEPS), value, question)
+    return from_delong(whole, value, question, symmetric=bool(method))
 
 
 def default_method(question: Question) -> str:
@@ -107,24 +111,22 @@ def _choose_method(question: Question, method: str | None, weighted: bool, clust
     return "bootstrap" if weighted else analytic
 
 
-def from_curve(
-    curve: WindowedCurve, value: float, question: Question, method: str, symmetric: bool = False
+def from_outline(few: Curve, value: float, question: Question) -> Estimate:
+    evidence, bounds = Evidence.of_rows(*few._totals), _NOTHING
+    if not math.isnan(value):
+        bounds = bootstrap_bounds(value, resample_curve(few, value, question), evidence, question)
+    return estimate(value, bounds, "bootstrap", evidence, question, None)
+
+
+def from_delong(
+    curve: WindowedCurve, value: float, question: Question, symmetric: bool = False
 ) -> Estimate:
-    evidence = Evidence.of_rows(*curve._totals)
-    if math.isnan(value):
-        bounds = _NOTHING
-    elif method == "bootstrap":
-        drawn = resample_curve(outline(curve, OUTLINE_STEPS), value, question)
-        bounds = bootstrap_bounds(value, drawn, evidence, question)
-    else:
-        error = math.sqrt(formulas.delong_variance(curve, value))
-        around, z = (
-            formulas.symmetric if symmetric else formulas.on_logit_scale,
-            formulas.z_for(question.level),
-        )
-        low, high = around(value, error, z) if 0 < value < 1 and error > 0 else _NOTHING
-        bounds = max(low, 0.0), min(high, 1.0)
-    return estimate(value, bounds, method, evidence, question, None)
+    error = math.sqrt(formulas.delong_variance(curve, value))
+    around = formulas.symmetric if symmetric else formulas.on_logit_scale
+    has_spread = 0 < value < 1 and error > 0
+    low, high = around(value, error, formulas.z_for(question.level)) if has_spread else _NOTHING
+    bounds = max(low, 0.0), min(high, 1.0)
+    return estimate(value, bounds, "delong", Evidence.of_rows(*curve._totals), question, None)
 
 
 def from_counts(counts: Counts, question: Question, method: str) -> Estimate:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gpumetrics._metrics.counts import Counts
+from gpumetrics._warnings import warn
 from gpumetrics.sklearn._arguments import (
     Label,
     check_choice,
@@ -17,7 +18,7 @@ from gpumetrics.sklearn._arguments import (
     refuse,
 )
 from gpumetrics.sklearn._table import Table, tabulate
-from gpumetrics.sklearn._warnings import warn, warn_undefined
+from gpumetrics.sklearn._warnings import warn_undefined
 
 
 def confusion_matrix(

@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 from numpy.typing import ArrayLike
 
 from gpumetrics._metrics import areas
+from gpumetrics._warnings import warn
 from gpumetrics.sklearn._arguments import (
     Label,
     check_choice,
@@ -15,7 +16,7 @@ from gpumetrics.sklearn._arguments import (
     refuse,
 )
 from gpumetrics.sklearn._ranking import Scored
-from gpumetrics.sklearn._warnings import warn, warn_undefined
+from gpumetrics.sklearn._warnings import warn_undefined
 
 Average: TypeAlias = Literal["micro", "macro", "samples", "weighted"] | None
 

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from gpumetrics._metrics.arrays import Value
 from gpumetrics._metrics.counts import Counts
+from gpumetrics._warnings import warn
 from gpumetrics.sklearn._arguments import (
     BINARY_ONLY,
     Label,
@@ -22,7 +23,7 @@ from gpumetrics.sklearn._arguments import (
     refuse,
 )
 from gpumetrics.sklearn._table import Table, tabulate
-from gpumetrics.sklearn._warnings import warn, warn_undefined
+from gpumetrics.sklearn._warnings import warn_undefined
 
 Average: TypeAlias = Literal["binary", "micro", "macro", "weighted", "samples"] | None
 ZeroDivision: TypeAlias = Literal["warn"] | float

@@ -13,9 +13,10 @@ from gpumetrics._metrics.arrays import Array, Result, map_blocks
 from gpumetrics._metrics.counts import Counts
 from gpumetrics._metrics.curve import Curve
 from gpumetrics._metrics.metric import Proportion
+from gpumetrics._warnings import warn
 from gpumetrics.sklearn._arguments import Label, check_flag
 from gpumetrics.sklearn._ranking import Scored
-from gpumetrics.sklearn._warnings import warn, warn_undefined
+from gpumetrics.sklearn._warnings import warn_undefined
 
 Floats: TypeAlias = NDArray[np.float64]
 Arguments = ParamSpec("Arguments")

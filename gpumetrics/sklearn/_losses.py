@@ -12,6 +12,7 @@ from gpumetrics._calibrate import mean_losses
 from gpumetrics._inputs.labels import are_positive
 from gpumetrics._inputs.rows import Batch
 from gpumetrics._metrics.arrays import Array, to_host
+from gpumetrics._warnings import warn
 from gpumetrics.sklearn._arguments import (
     BINARY_ONLY,
     Label,
@@ -29,7 +30,6 @@ from gpumetrics.sklearn._arguments import (
 )
 from gpumetrics.sklearn._ranking import batch_of, named_or_one
 from gpumetrics.sklearn._table import check_weights, span, tabulate_one
-from gpumetrics.sklearn._warnings import warn
 
 
 def brier_score_loss(

@@ -4,6 +4,7 @@ import numpy as np
 
 from gpumetrics._backends import keys
 from gpumetrics._metrics.arrays import Array
+from gpumetrics._metrics.thresholds import comparison_dtype
 
 
 def sortable(scores: Array) -> Array:
@@ -11,6 +12,11 @@ def sortable(scores: Array) -> Array:
     if scores.itemsize > 2:
         return scores
     return keys.widen(scores) if keys.is_float(scores.dtype) else scores.astype(np.int32)
+
+
+def as_thresholds(scores: Array, dtype: np.dtype) -> Array:
+    """Some scores of a column of this type, as their keys would give them back: with no -0.0."""
+    return sortable(scores).astype(comparison_dtype(dtype), copy=False) + 0
 
 
 class Keying:

@@ -6,6 +6,7 @@ import numpy as np
 
 from gpumetrics import _threads as threads
 from gpumetrics._backends.audit import Audit, add_audits
+from gpumetrics._backends.cpu.keying import as_thresholds
 from gpumetrics._backends.cpu.ranking import (
     Ranking,
     Stretch,
@@ -61,7 +62,7 @@ class _InOrder(Stretch):
         return are_last(self._scores)
 
     def scores(self, ends: Array) -> Array:
-        return self._scores[ends] + 0  # which makes -0.0 the 0.0 that keys give
+        return as_thresholds(self._scores[ends], self._scores.dtype)
 
 
 class _Counted(_InOrder):

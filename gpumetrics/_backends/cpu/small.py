@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from gpumetrics._backends.cpu.keying import sortable
+from gpumetrics._backends.cpu.keying import as_thresholds, sortable
 from gpumetrics._backends.cpu.ranking import class_sums
 from gpumetrics._backends.cpu.screening import Block, count_true
 from gpumetrics._metrics.areas import ROC, Area, Totals
 from gpumetrics._metrics.arrays import Array
 from gpumetrics._metrics.curve import Curve
-from gpumetrics._metrics.thresholds import comparison_dtype
 
 
 def small_curve(block: Block) -> Curve:
@@ -16,8 +15,7 @@ def small_curve(block: Block) -> Curve:
     scores = scores if points is None else scores[points[1:] - 1]
     if tp.dtype.kind == "f":
         tp, fp = tp.copy(), fp.copy()  # they were interleaved
-    # Adding zero makes -0.0 the 0.0 that keys give.
-    return Curve(scores.astype(comparison_dtype(block[1].dtype), copy=False) + 0, tp, fp)
+    return Curve(as_thresholds(scores, block[1].dtype), tp, fp)
 
 
 def small_area(block: Block, area: Area) -> float:
@@ -32,23 +30,7 @@ def _sums(block: Block) -> tuple[Array, Array, Array, Array | None]:
     """All scores descending, tp and fp from the origin, and if any tie, the rows at each point."""
     positive, scores, weights = block
     if weights is None:
-        everyone, positives = _sorted(positive, scores)
-        points, length = _points(everyone[::-1]), len(everyone)
-        if points is None or len(points) > len(positives):
-            # A positive counts from the end of its tie.
-            tp = np.bincount(length - everyone.searchsorted(positives), minlength=length + 1)
-            tp = tp.cumsum() if points is None else tp.take(points).cumsum()
-        else:
-            tp = len(positives) - positives.searchsorted(
-                everyone.take(length - points, mode="clip")
-            )
-            tp[0] = 0
-        return (
-            everyone[::-1],
-            tp,
-            (np.arange(length + 1) if points is None else points) - tp,
-            points,
-        )
+        return _counts(positive, scores)
     scores = sortable(scores)
     order = scores.argsort()[::-1]
     scores, weights = scores[order], weights[order]
@@ -57,6 +39,21 @@ def _sums(block: Block) -> tuple[Array, Array, Array, Array | None]:
     points = _points(scores)
     at_points = sums if points is None else sums[points]
     return scores, at_points.real, at_points.imag, points
+
+
+def _counts(positive: Array, scores: Array) -> tuple[Array, Array, Array, Array | None]:
+    """The same with no argsort: it looks up either the positives or the points, if fewer."""
+    everyone, positives = _sorted(positive, scores)
+    points, length = _points(everyone[::-1]), len(everyone)
+    if points is None or len(points) > len(positives):
+        # A positive counts from the end of its tie.
+        tp = np.bincount(length - everyone.searchsorted(positives), minlength=length + 1)
+        tp = tp.cumsum() if points is None else tp.take(points).cumsum()
+    else:
+        tp = len(positives) - positives.searchsorted(everyone.take(length - points, mode="clip"))
+        tp[0] = 0
+    flagged = np.arange(length + 1) if points is None else points
+    return everyone[::-1], tp, flagged - tp, points
 
 
 def _rank_sum(positive: Array, scores: Array) -> float:

@@ -4,7 +4,7 @@ import numpy as np
 
 from gpumetrics._backends.audit import Audit
 from gpumetrics._backends.cpu.binning import add_rows, cuts_reached
-from gpumetrics._backends.cpu.keying import sortable
+from gpumetrics._backends.cpu.keying import as_thresholds, sortable
 from gpumetrics._backends.cpu.ranking import are_last
 from gpumetrics._backends.cpu.screening import Block, count_true, screen, screen_in_threads
 from gpumetrics._backends.cpu.sorting import block_size
@@ -12,7 +12,6 @@ from gpumetrics._backends.histogram import curve_from_cells
 from gpumetrics._backends.protocol import Rows
 from gpumetrics._metrics.arrays import Array
 from gpumetrics._metrics.curve import Curve
-from gpumetrics._metrics.thresholds import comparison_dtype
 
 
 def has_few_values(sample: Array) -> bool:
@@ -27,21 +26,14 @@ def tallied_curve(rows: Rows, audit: Audit) -> Curve:
     if len(rows.scores) <= size:
         scores, cells = _tally(screen(rows, audit))
     else:
-        shares = screen_in_threads(
-            rows,
-            audit,
-            size,
-            lambda own: [_tally(b) for _, b in own],
-        )
+        shares = screen_in_threads(rows, audit, size, lambda own: [_tally(b) for _, b in own])
         tallies = [tally for share in shares for tally in share]
         repeated, parts = map(np.concatenate, zip(*tallies, strict=True))
         scores, lines = np.unique(repeated, return_inverse=True)
         cells = np.zeros((len(scores), 2), parts.dtype)
         with np.errstate(over="ignore"):
             np.add.at(cells, lines, parts)
-    # Adding zero makes -0.0 the 0.0 that keys give.
-    thresholds = scores[::-1].astype(comparison_dtype(rows.scores.dtype)) + 0
-    return curve_from_cells(thresholds, cells[::-1])
+    return curve_from_cells(as_thresholds(scores[::-1], rows.scores.dtype), cells[::-1])
 
 
 def _tally(block: Block) -> tuple[Array, Array]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from gpumetrics._backends import keys
 from gpumetrics._backends.audit import Audit
-from gpumetrics._backends.cpu.keying import Keying, sortable
+from gpumetrics._backends.cpu.keying import Keying, as_thresholds
 from gpumetrics._backends.cpu.ranking import (
     Ranking,
     Stretch,
@@ -93,8 +93,8 @@ class _Numbered(Weighted):
         return self._is_end
 
     def scores(self, ends: Array) -> Array:
-        # Adding zero makes -0.0 the 0.0 that keys give.
-        return sortable(self._fetch(self._rows.scores, at_ends(self._words, ends))) + 0
+        scores = self._fetch(self._rows.scores, at_ends(self._words, ends))
+        return as_thresholds(scores, scores.dtype)
 
     def _settle_near_ties(self) -> None:
         """Order, and tell apart, the rows whose keys only begin alike."""
