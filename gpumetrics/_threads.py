@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -38,17 +38,18 @@ def parallel_map(
     """`[function(item) for item in items]`, by the calling thread and up to `threads - 1` more."""
     if threads == 1 or len(items) < 2:
         return [function(item) for item in items]
-    results: list[Any] = [None] * len(items)
-    waiting = list(enumerate(items))[::-1]
+    # The pool keeps `work` a moment after we return, so all that it can reach is emptied by then.
+    waiting = [(index, partial(function, item)) for index, item in enumerate(items)][::-1]
+    results: dict[int, Result] = {}
 
     def work() -> None:
         try:
             while True:
                 try:
-                    index, item = waiting.pop()
+                    index, call = waiting.pop()
                 except IndexError:
                     return
-                results[index] = function(item)
+                results[index] = call()
         finally:
             waiting.clear()  # an error or an interrupt stops the other threads too
 
@@ -57,7 +58,7 @@ def parallel_map(
     for helper in helpers:
         if not helper.cancel():
             helper.result()
-    return results
+    return [results.pop(index) for index in range(len(items))]
 
 
 @cache
