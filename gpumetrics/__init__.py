@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from gpumetrics._calibrate import calibration
+from gpumetrics._curves import Curves
 from gpumetrics._decide import binarize
 from gpumetrics._evaluate import (
     average_precision,
@@ -39,6 +40,7 @@ __all__ = [
     "Counts",
     "Curve",
     "CurveMeter",
+    "Curves",
     "Estimate",
     "OperatingPoint",
     "Report",

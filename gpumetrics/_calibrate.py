@@ -13,7 +13,7 @@ from gpumetrics._docstrings import documented
 from gpumetrics._inputs.rows import Batch, NanPolicy, RowArguments
 from gpumetrics._inputs.shapes import Axis, OneTask
 from gpumetrics._metrics import losses
-from gpumetrics._metrics.arrays import Array, like, to_host
+from gpumetrics._metrics.arrays import like, to_host
 from gpumetrics._metrics.calibration import (
     CALIBRATION_OPTIONS,
     Calibration,
@@ -92,14 +92,24 @@ def calibration(
             f"strategy must be 'uniform', or 'quantile' with a number of bins, not {strategy!r} "
             f"with bins={bins!r}."
         )
-    counting = groups is None and strategy == "uniform"
+    counting = strategy == "uniform"
     batch = Batch(
-        y_true, y_score, sample_weight, pos_label, where, nan_policy, backend, axis, False, counting
+        y_true,
+        y_score,
+        sample_weight,
+        pos_label,
+        where,
+        nan_policy,
+        backend,
+        axis,
+        False,
+        counting,
+        groups,
     )
     binning = reliability(edges, bool(from_logits), 0.0)
     if strategy == "quantile":
         binning = _at_quantiles(batch, len(edges) - 1, binning.from_logits)
-    return binning.calibration(_table(batch, groups, binning), sample_weight is not None)
+    return binning.calibration(Segments(batch).tables(binning), sample_weight is not None)
 
 
 def _at_quantiles(batch: Batch, bins: int, from_logits: bool) -> Reliability:
@@ -115,9 +125,3 @@ def _at_quantiles(batch: Batch, bins: int, from_logits: bool) -> Reliability:
     if from_logits:
         inner = losses.from_logits(inner, np.zeros(len(inner)))[0]
     return Reliability((0.0, *inner.tolist(), 1.0), from_logits, 0.0, cuts)
-
-
-def _table(batch: Batch, groups: ArrayLike | None, binning: Reliability) -> Array:
-    if batch.tasks or groups is not None:
-        return Segments(batch, groups).tables(binning)
-    return batch.evaluate(batch.backend.count, binning)

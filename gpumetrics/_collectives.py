@@ -43,7 +43,7 @@ class Collectives:
         pieces = (
             local if is_source else [rows.map(lambda layout: np.empty(*layout)) for rows in layouts]
         )
-        arrays = [a for p in pieces for a in (p.classes, p.scores, p.weights) if a is not None]
+        arrays = [a for p in pieces for a in p.columns if a is not None]
         if not arrays:
             return []
         if is_source:

@@ -16,9 +16,11 @@ from gpumetrics._inputs.arrays import adopt
 from gpumetrics._inputs.columns import as_numbers
 from gpumetrics._inputs.faults import missing_without_policy
 from gpumetrics._inputs.groups import Groups
+from gpumetrics._inputs.names import key_names, task_names
 from gpumetrics._inputs.shapes import Axis, Layout
 from gpumetrics._metrics.arrays import Array
-from gpumetrics._metrics.thresholds import ThresholdLike, Thresholds, read_thresholds
+from gpumetrics._metrics.names import Names
+from gpumetrics._metrics.thresholds import Paired, ThresholdLike, read_thresholds
 from gpumetrics._metrics.tuning import OperatingPoint, paired_thresholds
 from gpumetrics._untraced import untraced
 
@@ -57,7 +59,9 @@ def binarize(
     audit = Audit(missing_scores=0 if missing is None else int(np.count_nonzero(missing)))
     many = axis is not None or groups is not None
     if many and isinstance(threshold, OperatingPoint) and threshold.counts.shape:
-        decisions = _each_at_its_own(chosen, scores, threshold, axis, groups, audit)
+        layout = Layout(scores.shape, axis)
+        names = task_names(y_score, layout) | key_names(groups)
+        decisions = _each_at_its_own(chosen, scores, threshold, layout, groups, names, audit)
     else:
         decisions = chosen.binarize(scores, read_thresholds(threshold), audit)
     if audit.missing_scores:
@@ -69,20 +73,21 @@ def _each_at_its_own(
     backend: Backend,
     scores: Column,
     point: OperatingPoint,
-    axis: Axis,
+    layout: Layout,
     groups: ArrayLike | None,
+    names: Names,
     audit: Audit,
 ) -> Array:
-    layout, dtype = Layout(scores.shape, axis), scores.dtype
-    grouping = None if groups is None else Groups(groups, layout, backend)
-    thresholds = paired_thresholds(point, layout.tasks, grouping and grouping.keys)
+    dtype = scores.dtype
+    grouping = None if groups is None else Groups(groups, layout, backend, counting=True)
+    thresholds = paired_thresholds(point, layout.tasks, grouping and grouping.keys, names)
     if absent := np.count_nonzero(thresholds != thresholds):
         raise ValueError(
             f"threshold has {absent:,} entries that are not feasible, and so make no decision. "
             "Loosen the constraints, or to flag nothing there, pass dataclasses.replace(point, "
             "threshold=np.where(point.feasible, point.threshold, np.inf))."
         )
-    cuts, reachable = Thresholds(thresholds.reshape(-1)).cuts_as_given(dtype)
+    cuts, reachable = Paired(thresholds.reshape(-1)).cuts(dtype)
     with backend.scope():
         values = backend.array(scores)
         if keys.is_float(dtype):

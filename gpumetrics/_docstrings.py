@@ -17,6 +17,8 @@ OPTIONS = {
     "axis": """The axis of `y_score` along which rows run, a tuple of axes, or "all". The others
         index models or tasks. Each other column has the same shape, or is shared by all.""",
     "groups": "A key for each row, for a result at each of `np.unique(groups)`.",
+    "samplewise": """Whether each batch brings new samples, such as images, along its first axis,
+        each with a result of its own. A tuple of axes that leaves out the first must say.""",
     "backend": """"numpy" or "cupy", to override the scores' device.""",
     "threshold": """A number, a sequence (for counts at each), or an `OperatingPoint`. Without one,
         `y_score` must hold hard predictions, coded like the labels.""",

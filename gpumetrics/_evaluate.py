@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any, Unpack, overload
 
 from numpy.typing import ArrayLike
 
 from gpumetrics._backends.choice import BackendName
+from gpumetrics._curves import Curves
 from gpumetrics._docstrings import documented
+from gpumetrics._inputs.arrays import copied
+from gpumetrics._inputs.groups import Groups, RowKeys, read_keys
+from gpumetrics._inputs.names import key_names
 from gpumetrics._inputs.rows import Batch, NanPolicy, RowArguments
 from gpumetrics._inputs.shapes import Axis, OneTask
 from gpumetrics._metrics import areas
 from gpumetrics._metrics.arrays import Value
-from gpumetrics._metrics.averages import Average, check_average
+from gpumetrics._metrics.averages import Average
 from gpumetrics._metrics.counts import Counts
 from gpumetrics._metrics.curve import Curve, as_curve
-from gpumetrics._metrics.thresholds import PREDICTIONS, ThresholdLike, read_thresholds
+from gpumetrics._metrics.thresholds import ThresholdLike
 from gpumetrics._metrics.tuning import (
     GOAL_OPTIONS,
     Constraints,
@@ -88,19 +93,41 @@ def confusion(
     >>> counts.specificity
     0.5
     """
-    hard, counting = threshold is None, groups is None
+    hard = threshold is None
     batch = Batch(
-        y_true, y_score, sample_weight, pos_label, where, nan_policy, backend, axis, hard, counting
+        y_true,
+        y_score,
+        sample_weight,
+        pos_label,
+        where,
+        nan_policy,
+        backend,
+        axis,
+        hard,
+        True,
+        groups,
     )
-    many = batch.tasks or groups is not None
-    if many and isinstance(threshold, OperatingPoint) and threshold.counts.shape:
-        return Segments(batch, groups).counts_at(threshold)
-    thresholds = PREDICTIONS if threshold is None else read_thresholds(threshold)
-    if many:
-        return Segments(batch, groups).counts(thresholds)
-    return thresholds.counts(batch.evaluate(batch.backend.count, thresholds))
+    return Segments(batch).counts(threshold)
 
 
+@overload
+def curve(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    axis: OneTask = None,
+    groups: None = None,
+    **options: Unpack[RowArguments],
+) -> Curve: ...
+@overload
+def curve(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    axis: Axis = None,
+    groups: ArrayLike | None = None,
+    **options: Unpack[RowArguments],
+) -> Curves: ...
 @untraced
 @documented()
 def curve(
@@ -112,27 +139,29 @@ def curve(
     where: ArrayLike | None = None,
     nan_policy: NanPolicy = "raise",
     axis: Axis = None,
+    groups: ArrayLike | None = None,
     backend: BackendName = None,
-) -> Curve:
-    """One model's counts at every distinct score, on its device.
-
-    Args:
-        axis: As in `confusion`, but it must leave one task: "all" does.
+) -> Curve | Curves:
+    """The counts at every distinct score, on the scores' device.
 
     Returns:
-        A `Curve`, from which areas, the ROC and the best threshold are read without the rows.
+        A `Curve`, from which areas, the ROC and the best threshold are read without the rows. With
+        many tasks or with groups it is a `Curves`, which keeps a copy of the rows.
 
     >>> fpr, tpr = curve([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8]).roc()
     >>> tpr
     array([0. , 0.5, 0.5, 1. , 1. ])
     """
     batch = Batch(y_true, y_score, sample_weight, pos_label, where, nan_policy, backend, axis)
-    if batch.tasks:
-        raise ValueError(
-            f"curve gives one curve, but axis={axis} leaves tasks of shape {batch.tasks}. For a "
-            "curve of each, use CurveMeter with this axis."
-        )
-    return as_curve(batch.evaluate(batch.backend.curve))
+    if not batch.tasks and groups is None:
+        return as_curve(Segments(batch).curve())
+    Segments(batch).counts(1)  # which refuses any fault now, and not when a curve is asked for
+    rows = batch.rows.map(partial(copied, batch.backend))
+    owned = Batch.checked(batch.backend, rows, batch.tasks, None, batch.names | key_names(groups))
+    if groups is not None:
+        codes, names = read_keys(groups, batch.layout or rows.scores.shape[-1], batch.backend)
+        owned.divide(Groups(RowKeys(copied(batch.backend, codes), names), 0, batch.backend))
+    return Curves(Segments(owned))
 
 
 @overload
@@ -202,8 +231,10 @@ def roc_auc(
     0.75
     """
     area = areas.roc_area(max_fpr)
-    batch = Batch(y_true, y_score, sample_weight, pos_label, where, nan_policy, backend, axis)
-    return _area(batch, groups, area, average)
+    batch = Batch(
+        y_true, y_score, sample_weight, pos_label, where, nan_policy, backend, axis, groups=groups
+    )
+    return _area(batch, area, average)
 
 
 @overload
@@ -271,8 +302,10 @@ def average_precision(
     >>> average_precision([0, 1, 0, 1], [0.1, 0.2, 0.3, 0.3])
     0.5833333333333333
     """
-    batch = Batch(y_true, y_score, sample_weight, pos_label, where, nan_policy, backend, axis)
-    return _area(batch, groups, areas.PRECISION, average)
+    batch = Batch(
+        y_true, y_score, sample_weight, pos_label, where, nan_policy, backend, axis, groups=groups
+    )
+    return _area(batch, areas.PRECISION, average)
 
 
 @overload
@@ -326,21 +359,13 @@ def best_threshold(
     0.35
     """
     goal = Goal(metric, at_least, at_most)
-    batch = Batch(y_true, y_score, sample_weight, pos_label, where, nan_policy, backend, axis)
-    if batch.tasks or groups is not None:
-        return Segments(batch, groups).best(goal, midpoint)
-    return batch.evaluate(batch.backend.best_point, goal, midpoint)
+    batch = Batch(
+        y_true, y_score, sample_weight, pos_label, where, nan_policy, backend, axis, groups=groups
+    )
+    return Segments(batch).best(goal, midpoint)
 
 
-def _area(
-    batch: Batch, groups: ArrayLike | None, area: areas.Area, average: Average | None
-) -> Value:
-    if average is not None:
-        check_average(average)
-    if average == "micro" and groups is not None:
-        Segments(batch, groups)  # only to check the groups
-        return _area(batch, None, area, None)
-    if average != "micro" and (batch.tasks or groups is not None):
-        segments = Segments(batch, groups)
-        return segments.area(area) if average is None else segments.mean_area(area, average)
-    return batch.evaluate(batch.backend.area, area, pooled=True)
+def _area(batch: Batch, area: areas.Area, average: Average | None) -> Value:
+    if average is None:
+        return Segments(batch).areas(area)
+    return Segments(batch).mean_area(area, average, None if batch.keys is None else -1)

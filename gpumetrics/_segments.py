@@ -1,111 +1,181 @@
-"""One result for each segment: the rows of one task, or of one group in one task."""
+"""The one route from a batch to its results, with an entry for each segment.
+
+A segment is the rows of one task, or of one group in one task. A plain call has a single one.
+"""
 
 import math
 import os
-from collections.abc import Callable
-from typing import Any
+from copy import copy
+from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
-from gpumetrics._backends.audit import Audit
+from gpumetrics._backends.choice import host_backend
 from gpumetrics._backends.protocol import Rows
-from gpumetrics._inputs.groups import Groups
+from gpumetrics._inputs.arrays import adopt, on_backend
 from gpumetrics._inputs.rows import Batch
 from gpumetrics._metrics.areas import Area
-from gpumetrics._metrics.arrays import Array, Value
-from gpumetrics._metrics.averages import Average, mean, weights_for
-from gpumetrics._metrics.best_points import threshold_dtype
+from gpumetrics._metrics.arrays import Array, Value, to_host
+from gpumetrics._metrics.averages import Average, Axes, check_average, mean, weights_for
 from gpumetrics._metrics.bins import Bins
-from gpumetrics._metrics.counts import Counts, counts_from_arrays
-from gpumetrics._metrics.thresholds import HARD, Decisions, Paired
+from gpumetrics._metrics.counts import Counts
+from gpumetrics._metrics.ragged import bounds_of
+from gpumetrics._metrics.search import BestPoints
+from gpumetrics._metrics.stored_curve import StoredCurve
+from gpumetrics._metrics.thresholds import (
+    PREDICTIONS,
+    Decisions,
+    Paired,
+    ThresholdLike,
+    read_thresholds,
+)
 from gpumetrics._metrics.tuning import Goal, OperatingPoint, paired_thresholds
+from gpumetrics._metrics.windows import WindowedCurve
 
 
 class Segments:
-    """A batch with an axis, groups or both."""
+    def __init__(self, batch: Batch) -> None:
+        self.batch = batch
 
-    def __init__(self, batch: Batch, groups: Any) -> None:
-        self._batch = batch
-        self._backend = batch.backend
-        if groups is not None and not isinstance(groups, Groups):
-            groups = Groups(groups, batch.layout or batch.rows.scores.shape[-1], batch.backend)
-        self._keys = None if groups is None else groups.keys
-        self._grouping = None if groups is None else groups.grouping
-        self._group_count = 1 if self._keys is None else len(self._keys)
-        self._shape = batch.tasks + (() if self._keys is None else (self._group_count,))
-
-    def counts(self, bins: Decisions) -> Counts:
+    def counts(self, threshold: ThresholdLike | None) -> Counts:
+        """Without a threshold, the scores are hard predictions."""
+        bins = self.decisions(threshold)
         return bins.counts(self.tables(bins))
 
-    def counts_at(self, point: OperatingPoint) -> Counts:
-        """Each segment at its own threshold."""
-        thresholds = paired_thresholds(point, self._batch.tasks, self._keys)
-        return self.counts(Paired(thresholds.reshape(-1)))
+    def decisions(self, threshold: ThresholdLike | None) -> Decisions:
+        """A point that was tuned for many segments gives each its own threshold."""
+        if threshold is None:
+            return PREDICTIONS
+        batch = self.batch
+        if type(threshold) is OperatingPoint and threshold.counts.shape and batch.shape:
+            return Paired(
+                paired_thresholds(threshold, batch.tasks, batch.keys, batch.names).ravel()
+            )
+        return read_thresholds(threshold)
 
     def tables(self, bins: Bins) -> Array:
+        batch = self.batch
+        if not (shape := batch.shape):
+            return batch.evaluate(batch.backend.count, bins)
         # Reading a table takes five times its size: itself, its cumulative sums and the cells.
-        self._refuse_if_too_large(values_each=5 * math.prod(bins.shape))
-        tables = bins.empty_table((math.prod(self._shape),), self._batch.rows.weighted)
+        if _is_empty(shape, values_each=5 * math.prod(bins.shape)):
+            return bins.empty_table(shape, batch.rows.weighted)
+        return batch.evaluate(batch.backend.count, bins).reshape(shape + bins.shape)
 
-        def count(segments: slice, rows: Rows, audit: Audit) -> list[Array]:
-            if self._grouping is None:
-                return [self._backend.count(rows, bins.of_segments(segments), audit)]
-            return [
-                self._backend.count_groups(rows, self._grouping, bins.of_segments(segments), audit)
-            ]
+    def areas(self, area: Area) -> Value:
+        batch = self.batch
+        if not (shape := batch.shape):
+            return batch.evaluate(batch.backend.areas, area)
+        if _is_empty(shape, values_each=1):
+            return np.zeros(shape)
+        return batch.evaluate(batch.backend.areas, area).reshape(shape)
 
-        self._fill([tables], count)
-        return tables.reshape(self._shape + bins.shape)
+    def mean_area(self, area: Area, average: Average, axis: Axes, areas: Value = None) -> Value:
+        """The average along some axes. A caller who has the `areas` can pass them."""
+        check_average(average)
+        if average == "micro" and self.batch.shape:
+            return self._pooled_areas(area, axis)
+        areas = self.areas(area) if areas is None else areas
+        if not self.batch.shape:
+            return areas
+        counts = None if average == "macro" else self.counts(1)  # any threshold gives the totals
+        return mean(areas, weights_for(average, counts), axis)
 
-    def area(self, area: Area) -> Array:
-        (values,), groups = self._empty_results(np.float64), self._grouping
-        self._fill(
-            [values], lambda _, rows, audit: [self._backend.areas(rows, groups, area, audit)]
+    def best(self, goal: Goal, midpoint: bool) -> OperatingPoint:
+        batch = self.batch
+        if not (shape := batch.shape):
+            return self._best_points(goal, midpoint).as_point()
+        if _is_empty(shape, values_each=len(BestPoints._fields)):
+            points = BestPoints(*np.zeros((2, 0)), *np.zeros((4, 0), batch.rows.cell_dtype))
+        else:
+            points = self._best_points(goal, midpoint)
+        return replace(points.as_point(shape), groups=batch.keys, names=batch.names or None)
+
+    def curve(self) -> StoredCurve:
+        """The curve of a single segment."""
+        return self.batch.evaluate(self.batch.backend.curve)
+
+    def windowed_curve(self) -> WindowedCurve:
+        return self.batch.evaluate(self.batch.backend.windowed_curve)
+
+    def part(self, index: int) -> "Segments":
+        """The segments at one index of the first axis, of rows that are checked already."""
+        batch, rows, tasks = self.batch, self.batch.rows, self.batch.tasks[1:]
+        count = math.prod(tasks)
+        names = {what: given for what, given in batch.names.items() if "tasks" not in what}
+        if rows.tasks:
+            rows = rows.task(slice(index * count, (index + 1) * count) if tasks else index)
+            return self._like(Batch.checked(batch.backend, rows, tasks, batch.keys, names))
+        order, bounds = self._by_group
+        members = order[bounds[index * count] : bounds[(index + 1) * count]]
+        shape = (count, len(members) // count) if tasks else (len(members),)
+        rows = rows.map(lambda column: on_backend(batch.backend, column, members).reshape(shape))
+        return self._like(Batch.checked(batch.backend, replace(rows, groups=None), tasks, None, {}))
+
+    def pooled(self) -> "Segments":
+        """All the rows as a single segment."""
+        return self._with_rows(self.batch.pooled_rows(), ())
+
+    def to_numpy(self) -> "Segments":
+        batch, host = self.batch, host_backend()
+        if batch.backend.device is None:
+            return self
+        with batch.backend.scope():
+            groups = batch.rows.groups and host.group(batch.rows.groups.numbers())
+        rows = replace(batch.rows.map(to_host), groups=groups)
+        return self._like(Batch.checked(host, rows, batch.tasks, batch.keys, batch.names))
+
+    def _best_points(self, goal: Goal, midpoint: bool) -> BestPoints:
+        return self.batch.evaluate(self.batch.backend.best_points, goal, midpoint)
+
+    def _pooled_areas(self, area: Area, axis: Axes) -> Value:
+        batch, backend = self.batch, self.batch.backend
+        kept = np.broadcast_to(0, batch.shape).sum(axis, keepdims=True).shape
+        shape = np.broadcast_to(0, kept).sum(axis).shape
+        if not shape:
+            return self.pooled().areas(area)
+        if batch.keys is not None and kept == (*batch.tasks, 1):
+            return self._with_rows(replace(batch.rows, groups=None), shape).areas(area)
+        if 0 in batch.shape or 0 in batch.rows.scores.shape:
+            return np.full(shape, math.nan)
+        # Each entry of the result becomes a group of all the rows.
+        entries = np.broadcast_to(np.arange(math.prod(shape)).reshape(kept), batch.shape)
+        with backend.scope():
+            entries = backend.bring(entries.reshape(math.prod(batch.rows.tasks), -1))
+            if batch.rows.groups is None:
+                codes = entries.repeat(batch.rows.scores.shape[-1])
+            else:
+                codes = entries.take(batch.rows.groups.numbers(), axis=1).ravel()
+        rows = replace(batch.pooled_rows(), groups=backend.group(adopt(codes, "")[0]))
+        return self._with_rows(rows, shape).areas(area)
+
+    def _with_rows(self, rows: Rows, tasks: tuple[int, ...]) -> "Segments":
+        """The same rows in another arrangement, whose faults are still refused."""
+        batch = copy(self.batch)
+        batch.rows, batch.tasks, batch.keys = rows, tasks, None
+        return self._like(batch)
+
+    def _like(self, batch: Batch) -> "Segments":
+        return Segments(batch)
+
+    @cached_property
+    def _by_group(self) -> tuple[Array, list[int]]:
+        """The rows' numbers by group, and where each group's begin."""
+        groups = self.batch.rows.groups
+        assert groups is not None
+        with self.batch.backend.scope():
+            return groups.order(), bounds_of(groups.sizes).tolist()
+
+
+def _is_empty(shape: tuple[int, ...], values_each: int) -> bool:
+    """Whether there are no segments. Raises if there are too many for their results to fit."""
+    size = 8 * values_each * math.prod(shape)
+    has_sysconf = hasattr(os, "sysconf")
+    memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if has_sysconf else 1 << 40
+    if size > memory:
+        raise MemoryError(
+            f"The results for shape {shape} would take {size / 1e9:,.1f} GB, and this machine has "
+            f"{memory / 1e9:,.1f} GB. Pass fewer models, groups or thresholds."
         )
-        return values.reshape(self._shape)
-
-    def mean_area(self, area: Area, average: Average) -> Value:
-        """Over the groups if there are any, and otherwise over the tasks."""
-        values = self.area(area)
-        counts = None if average == "macro" else self.counts(HARD)  # any threshold gives the totals
-        return mean(values, weights_for(average, counts), None if self._keys is None else -1)
-
-    def best(self, goal: Goal, midpoint: bool = False) -> OperatingPoint:
-        rows = self._batch.rows
-        cell_dtypes = [rows.cell_dtype] * 4
-        fields = self._empty_results(threshold_dtype(rows.scores.dtype), np.float64, *cell_dtypes)
-        search, groups = self._backend.best_points, self._grouping
-        self._fill(fields, lambda _, rows, audit: search(rows, groups, goal, midpoint, audit))
-        thresholds, values, *cells = (field.reshape(self._shape) for field in fields)
-        floats = thresholds.astype(np.float64)
-        if ((floats.astype(thresholds.dtype) == thresholds) | np.isnan(floats)).all():
-            thresholds = floats
-        counts = counts_from_arrays(*cells)
-        return OperatingPoint(thresholds, values, counts, ~np.isnan(values), self._keys)
-
-    def _empty_results(self, *dtypes: Any) -> list[Array]:
-        self._refuse_if_too_large(values_each=len(dtypes))
-        return [np.zeros(math.prod(self._shape), dtype) for dtype in dtypes]
-
-    def _refuse_if_too_large(self, values_each: int) -> None:
-        size = 8 * values_each * math.prod(self._shape)
-        has_sysconf = hasattr(os, "sysconf")
-        memory = (
-            os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") if has_sysconf else 1 << 40
-        )
-        if size > memory:
-            raise MemoryError(
-                f"The results for shape {self._shape} would take {size / 1e9:,.1f} GB, and this "
-                f"machine has {memory / 1e9:,.1f} GB. Pass fewer models, groups or thresholds."
-            )
-
-    def _fill(self, results: list[Array], work: Callable[[slice, Rows, Audit], Any]) -> None:
-        """`work` gives each result's entries for some segments, whose rows it is given."""
-
-        def fill(tasks: slice, rows: Rows, audit: Audit) -> None:
-            segments = slice(tasks.start * self._group_count, tasks.stop * self._group_count)
-            for result, entries in zip(results, work(segments, rows, audit), strict=True):
-                result[segments] = entries
-
-        if self._group_count:
-            self._batch.evaluate_slices(fill)
+    return not size

@@ -1,10 +1,12 @@
-"""Sharing work among threads. NumPy releases the GIL inside its loops."""
+"""Sharing blocks of work among threads. NumPy releases the GIL inside its loops."""
 
 import os
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from itertools import pairwise
 from typing import Any, TypeVar
+
+import numpy as np
 
 # Below this many rows each, waking a thread costs more than it saves.
 ROWS_PER_THREAD = 1 << 18
@@ -38,6 +40,8 @@ def parallel_map(
     function: Callable[[Item], Result], items: Sequence[Item], threads: int
 ) -> list[Result]:
     """`[function(item) for item in items]`, by the calling thread and up to `threads - 1` more."""
+    if len(items) > 1:
+        keep_freed_memory()
     if threads == 1 or len(items) < 2:
         return [function(item) for item in items]
     # The pool keeps `work` a moment after we return, so all that it can reach is emptied by then.
@@ -65,6 +69,17 @@ def parallel_map(
     for helper in started:
         helper.result()
     return [results.pop(index) for index in range(len(items))]
+
+
+@cache
+def keep_freed_memory() -> None:
+    """Have glibc reuse the temporaries of one block for the next.
+
+    It hands large arrays back to the system, and then each block pays a page fault for every 4 KB:
+    as long again as its work takes. But it keeps twice the largest array of under 32 MiB that was
+    ever freed. This one is never touched, and so costs nothing.
+    """
+    np.empty(31_000_000, np.uint8)
 
 
 @cache

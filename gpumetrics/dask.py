@@ -10,7 +10,6 @@ from functools import partial
 from typing import Any
 
 import dask
-import numpy as np
 
 from gpumetrics._backends.choice import BackendName, check_backend_name
 from gpumetrics._dask.chunks import aligned_chunks
@@ -22,7 +21,6 @@ from gpumetrics._meters.confusion import ConfusionMeter
 from gpumetrics._meters.meter import empty_copy
 from gpumetrics._metrics import areas
 from gpumetrics._metrics.counts import Counts
-from gpumetrics._metrics.midpoints import centred, scores_below
 from gpumetrics._metrics.stored_curve import StoredCurve
 from gpumetrics._metrics.thresholds import ThresholdLike
 from gpumetrics._metrics.tuning import (
@@ -32,6 +30,7 @@ from gpumetrics._metrics.tuning import (
     MetricLike,
     OnePoint,
 )
+from gpumetrics._metrics.windows import Points
 from gpumetrics._untraced import untraced
 
 __all__ = ["average_precision", "best_threshold", "confusion", "roc_auc"]
@@ -156,10 +155,10 @@ def best_threshold(
     """
     goal = Goal(metric, at_least, at_most)
     rows = _read(y_true, y_score, sample_weight, pos_label, where, nan_policy, backend)
-    point = goal.best_of(map_ranges(partial(StoredCurve.search, goal=goal), *rows))
-    if not (midpoint and point.feasible):
-        return point
-    return centred(point, np.concatenate(map_ranges(partial(scores_below, point=point), *rows)))
+    lists, totals = zip(
+        *map_ranges(lambda part: (part.shortlist(goal), part.totals), *rows), strict=True
+    )
+    return Points.joined(list(lists)).best(goal, midpoint, totals[0]).as_point()
 
 
 def _read(

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 __all__ = [
     "calibration",
     "confusion_matrix",
+    "decision_curve",
     "det",
     "gain",
     "lift",
@@ -39,7 +40,7 @@ __all__ = [
     "roc",
 ]
 
-Curves: TypeAlias = Curve | Mapping[Any, Curve]
+Drawn: TypeAlias = Curve | Mapping[Any, Curve]
 Threshold: TypeAlias = float | OperatingPoint | None
 Marked: TypeAlias = Threshold | Mapping[Any, Threshold]
 
@@ -60,7 +61,7 @@ _DET_TICKS = 0.001, 0.01, 0.05, 0.2, 0.5, 0.8, 0.95
 @untraced
 @documented(_OPTIONS)
 def roc(
-    curves: Curves,
+    curves: Drawn,
     threshold: Marked = None,
     *,
     log: bool = False,
@@ -94,7 +95,7 @@ def roc(
 @untraced
 @documented(_OPTIONS)
 def precision_recall(
-    curves: Curves,
+    curves: Drawn,
     threshold: Marked = None,
     *,
     log: bool = False,
@@ -134,7 +135,7 @@ def precision_recall(
 
 @untraced
 @documented(_OPTIONS)
-def det(curves: Curves, threshold: Marked = None, *, ax: Axes | None = None) -> Axes:
+def det(curves: Drawn, threshold: Marked = None, *, ax: Axes | None = None) -> Axes:
     """The two error rates on normal scales, where normally distributed scores give a line.
 
     Returns:
@@ -165,7 +166,7 @@ def det(curves: Curves, threshold: Marked = None, *, ax: Axes | None = None) -> 
 @untraced
 @documented(_OPTIONS)
 def gain(
-    curves: Curves, threshold: Marked = None, *, log: bool = False, ax: Axes | None = None
+    curves: Drawn, threshold: Marked = None, *, log: bool = False, ax: Axes | None = None
 ) -> Axes:
     """The share of positives found against the share of rows flagged.
 
@@ -192,7 +193,7 @@ def gain(
 @untraced
 @documented(_OPTIONS)
 def lift(
-    curves: Curves, threshold: Marked = None, *, log: bool = False, ax: Axes | None = None
+    curves: Drawn, threshold: Marked = None, *, log: bool = False, ax: Axes | None = None
 ) -> Axes:
     """How many times likelier a flagged row is to be positive, against the share flagged.
 
@@ -260,6 +261,55 @@ def metrics(
     if threshold is not None:
         ax.axvline(one_threshold(threshold).values[0], **_GUIDE)
     return _with_legend(ax, "best")
+
+
+@untraced
+@documented(_OPTIONS)
+def decision_curve(
+    curves: Drawn, threshold: Marked = None, *, max_p: float = 0.5, ax: Axes | None = None
+) -> Axes:
+    """The net benefit of acting on probabilities of p or more, against p.
+
+    A model is worth using where it lies above the lines for acting on all rows and on none.
+
+    Args:
+        max_p: The highest p to show, above 0 and at most 1.
+
+    Returns:
+        The Axes.
+
+    Raises:
+        TypeError: If a curve is no `Curve`, or a threshold is no number.
+        ValueError: If a score is no probability, or `max_p` is out of range.
+
+    >>> import gpumetrics as gm
+    >>> ax = decision_curve({"model": gm.curve([0, 0, 1, 1], [0.1, 0.4, 0.35, 0.8])})
+    >>> [text.get_text() for text in ax.get_legend().texts]
+    ['model', 'Treat all', 'Treat none']
+    """
+    if not 0 < max_p <= 1:
+        raise ValueError(f"max_p must be above 0 and at most 1, not {max_p!r}.")
+    named, risks = dict(_named(curves, Curve)), np.linspace(0, max_p, _STEPS, endpoint=False)
+    for stored in (stored_curve(curve) for curve in named.values() if len(curve)):
+        highest, lowest = stored.thresholds_at(np.array([0, len(stored) - 1]))
+        if lowest < 0 or highest > 1:
+            raise ValueError(
+                f"A decision curve needs probabilities, but the scores run from {lowest:.4g} to "
+                f"{highest:.4g}. If they are logits, make the curve from their sigmoid."
+            )
+    ax = _axes(ax, "Threshold probability", "Net benefit", xlim=(0, max_p))
+    for name, curve in named.items():
+        (line,) = ax.plot(risks, curve.at(risks).net_benefit(risks), label=_label(name, ""))
+        for p in _marked(threshold, name):
+            _dot(ax, p, curve.at(p).net_benefit(p) if p < 1 else 0, line)
+    everyone = {counts.prevalence: counts for counts in (c.at(0) for c in named.values())}
+    for number, counts in enumerate(everyone.values()):
+        ax.plot(risks, counts.net_benefit(risks), label="" if number else "Treat all", **_GUIDE)
+    ax.axhline(0, label="Treat none", color="0.6", linewidth=1, zorder=1)
+    # No model gains more than the prevalence, and how far one falls below 0 does not matter.
+    most = np.nanmax([*everyone, _LEAST_RATE])
+    ax.set_ylim(-0.2 * most, 1.1 * most)
+    return _with_legend(ax, "upper right")
 
 
 @untraced
@@ -346,7 +396,7 @@ def confusion_matrix(
 
 def _draw(
     ax: Axes,
-    curves: Curves,
+    curves: Drawn,
     threshold: Marked,
     coordinates: Callable[[Counts], tuple[Array, Array]],
     summary: Callable[[Curve], str] | None = None,
@@ -360,12 +410,18 @@ def _draw(
         )
         label = _label(name, summary(curve) if summary else "")
         (line,) = ax.plot(*coordinates(_from_origin(few)), label=label, drawstyle=drawstyle)
-        marked = threshold.get(name) if isinstance(threshold, Mapping) else threshold
-        if marked is not None:
-            point = coordinates(curve.at(one_threshold(marked).values))
-            ax.plot(
-                *point, "o", color=line.get_color(), markeredgecolor="w", markersize=8, zorder=3
-            )
+        for marked in _marked(threshold, name):
+            _dot(ax, *coordinates(curve.at([marked])), line)
+
+
+def _marked(threshold: Marked, name: Hashable) -> list[float]:
+    """The threshold to mark on one curve, if it has one."""
+    marked = threshold.get(name) if isinstance(threshold, Mapping) else threshold
+    return [] if marked is None else one_threshold(marked).values
+
+
+def _dot(ax: Axes, x: Any, y: Any, line: Any) -> None:
+    ax.plot(x, y, "o", color=line.get_color(), markeredgecolor="w", markersize=8, zorder=3)
 
 
 def _from_origin(curve: StoredCurve) -> Counts:

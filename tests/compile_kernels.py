@@ -40,9 +40,14 @@ INSTANCES = {
         f"count_in_bins<{WIDEST}, ByThreshold<Float64, 1024, 9>>",
         f"count_in_bins<{NARROW}, ByValue<Bfloat16>>",
         "count_in_bins<Reader<Int8, Int16, Unweighted, false, CONTIGUOUS>, ByValue<Int8>>",
+        f"count_by_key<{PLAIN}, Int64, AtCut>",
+        "count_by_key<Reader<Int64, Int64, Unweighted, true, STRIDED>, Bool, AtCut>",
+        "count_by_key<Reader<Float64, Bool, Unweighted, false, STRIDED>, Int16, "
+        "ByThreshold<Float64, 1024, 9>>",
     ],
     "group.cu": [
         "find_range<Int64>",
+        "mark_offsets<Int32>",
         "write_offsets<Float32, u32>",
         "list_starts<u16, u32>",
         "describe_groups<u64, u64>",
@@ -53,7 +58,9 @@ INSTANCES = {
     ],
     "rewrite.cu": [
         "binarize<Float16>",
+        "join_chunks<u32>",
         f"store_rows<{PLAIN}>",
+        "store_rows<Reader<Int64, Uint8, Unweighted, true, CONTIGUOUS>>",
         f"key_rows<{NARROW}, ROW_NUMBER>",
         "key_rows<Reader<Float64, Bool, Float64, false, CONTIGUOUS>, NO_PAYLOAD>",
         "key_rows<Reader<Float32, Bool, Float32, false, CONTIGUOUS>, FLOAT32_WEIGHT>",

@@ -21,15 +21,10 @@ class Histogram(Bins):
         return 1 << 8 * self.scores.itemsize, 2
 
 
-def occupied_bins(table: Array, dtype: np.dtype) -> tuple[Array, Array]:
-    """The scores that occur, descending, and each one's negatives and positives."""
+def curve_from_table(table: Array, dtype: np.dtype) -> StoredCurve:
     # Reading both classes' flags as one word is several times faster than any(axis=1).
     present = np.flatnonzero((table != 0).view(np.uint16) != 0)
-    return keys.value_by_key(dtype)[present], table.take(present, axis=0)
-
-
-def curve_from_table(table: Array, dtype: np.dtype) -> StoredCurve:
-    return curve_from_cells(*occupied_bins(table, dtype))
+    return curve_from_cells(keys.value_by_key(dtype)[present], table.take(present, axis=0))
 
 
 def curve_from_cells(scores: Array, cells: Array) -> StoredCurve:

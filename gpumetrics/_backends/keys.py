@@ -57,13 +57,13 @@ def widen(values: Array) -> Array:
     return np.left_shift(values.view(np.uint16), 16, dtype=np.uint32).view(np.float32)
 
 
-def encode(scores: Array, dtype: np.dtype | None = None, out: Array = None) -> Array:
+def encode(scores: Array, dtype: np.dtype | None = None) -> Array:
     """The keys of scores that are not NaN. `dtype` is as in `is_missing`."""
     size, kind = scores.dtype.itemsize, (scores.dtype if dtype is None else dtype).kind
     bits = scores.view(UNSIGNED[size])
     if kind == "u":
-        return np.invert(bits, out=out)
-    keys = np.bitwise_xor(bits, _MAGNITUDE[size], out=out)
+        return ~bits
+    keys = bits ^ _MAGNITUDE[size]
     if kind == "i":
         return keys
     signed = scores.view(SIGNED[size])

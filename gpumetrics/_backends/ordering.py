@@ -8,12 +8,11 @@ import numpy as np
 
 from gpumetrics import _threads as threads
 from gpumetrics._backends import keys
-from gpumetrics._backends.cpu.ranking import cuts_between_ties
-from gpumetrics._backends.cpu.sorting import sort_in_threads
+from gpumetrics._backends.cpu.sorting import stable_order
 from gpumetrics._backends.rowwise import arange, as_float64, widened
 from gpumetrics._metrics import arrays
 from gpumetrics._metrics.areas import Totals
-from gpumetrics._metrics.arrays import Array, Result, Scope, map_blocks, on_host, to_host
+from gpumetrics._metrics.arrays import Array, Result, Scope, are_last, map_blocks, on_host, to_host
 from gpumetrics._metrics.windows import Window, WindowedCurve
 
 # Fewer rows go to argsort.
@@ -161,66 +160,16 @@ def _point_of_rows(is_end: Array, points: int) -> Array:
 
 
 def _sorted(scores: Array, dtype: np.dtype) -> list[_SortedBlock]:
-    if on_host(scores) and len(scores) >= FEWEST_WORDS:
-        return _sorted_as_words(scores)
-    row_keys = keys.encode(scores, dtype)
-    rows = row_keys.argsort()
-    return [_SortedBlock(rows, _are_last(row_keys.take(rows)))] if len(rows) else []
-
-
-def _sorted_as_words(scores: Array) -> list[_SortedBlock]:
-    """Sort 64-bit words that hold a key above a row's number, which is far quicker than argsort.
-
-    A 64-bit key loses its lowest bits to make room, and rows that then collide are sorted again.
-    """
-    length, thread_count = len(scores), threads.threads_for(len(scores))
-    row_bits = (length - 1).bit_length()
-    lost_bits = max(8 * scores.itemsize + row_bits - 64, 0)
-    words = np.empty(length, np.uint64)
-
-    def keys_of(values: Array) -> Array:
-        return keys.encode(values).astype(np.uint64, copy=False)
-
-    def pack(rows: slice) -> None:
-        packed = np.right_shift(keys_of(scores[rows]), lost_bits, out=words[rows])
-        packed <<= row_bits
-        packed |= np.arange(rows.start, rows.stop, dtype=np.uint64)
-
-    def unpack(bounds: tuple[int, int]) -> _SortedBlock:
-        packed = words[slice(*bounds)]
-        is_end = np.ones(len(packed), bool)
-        np.greater_equal(packed[1:] ^ packed[:-1], 1 << row_bits, out=is_end[:-1])
-        packed &= (1 << row_bits) - 1
-        block = _SortedBlock(packed.view(np.int64), is_end)
-        if lost_bits and not is_end.all():
-            _separate(block, lambda rows: keys_of(scores.take(rows)))
-        return block
-
-    map_blocks(pack, words, length)
-    sort_in_threads([words], thread_count)
-    cuts = cuts_between_ties(words, arrays.HOST_BLOCK, row_bits)
-    return threads.parallel_map(unpack, list(pairwise(cuts)), thread_count)
-
-
-def _separate(block: _SortedBlock, keys_of: Callable[[Array], Array]) -> None:
-    """Order the rows that seem to tie by their whole keys."""
-    collides = ~block.is_end
-    collides[1:] |= collides[:-1].copy()
-    at = slice(None) if collides.all() else np.flatnonzero(collides)
-    rows = block.rows[at]
-    whole = np.empty(len(rows), np.uint64)
-
-    def fill(part: slice) -> None:  # a tie may be long, and encoding takes several temporaries
-        whole[part] = keys_of(rows[part])
-
-    map_blocks(fill, rows, len(rows), threaded=False)
-    if (whole[1:] < whole[:-1]).any():
-        order = whole.argsort()
-        block.rows[at], whole = rows.take(order), whole.take(order)
-    block.is_end[at] = _are_last(whole)
-
-
-def _are_last(ordered: Array) -> Array:
-    is_end = np.ones_like(ordered, bool)
-    is_end[:-1] = ordered[1:] != ordered[:-1]
-    return is_end
+    if not on_host(scores) or len(scores) < FEWEST_WORDS:
+        row_keys = keys.encode(scores, dtype)
+        rows = row_keys.argsort()
+        return [_SortedBlock(rows, are_last(row_keys.take(rows)))] if len(rows) else []
+    length, size = len(scores), arrays.HOST_BLOCK
+    rows, is_end = stable_order(lambda at: keys.encode(scores[at]), length, 8 * scores.itemsize)
+    # Blocks are cut between ties, and a long tie is a block by itself.
+    cuts = [0]
+    while (start := cuts[-1]) < length:
+        ends = is_end[start : start + size]
+        last = len(ends) - 1 - ends[::-1].argmax() if ends.any() else is_end[start:].argmax()
+        cuts.append(start + int(last) + 1)
+    return [_SortedBlock(rows[a:b], is_end[a:b]) for a, b in pairwise(cuts)]

@@ -1,6 +1,7 @@
 """What a backend is given, and what it must do."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias
@@ -11,12 +12,12 @@ from gpumetrics._backends import keys
 from gpumetrics._backends.audit import Audit
 from gpumetrics._backends.histogram import Histogram
 from gpumetrics._metrics.areas import Area
-from gpumetrics._metrics.arrays import Array, to_host
-from gpumetrics._metrics.best_points import BestPoints
+from gpumetrics._metrics.arrays import Array, Value, to_host
 from gpumetrics._metrics.bins import Bins
+from gpumetrics._metrics.search import BestPoints
 from gpumetrics._metrics.stored_curve import StoredCurve
 from gpumetrics._metrics.thresholds import Thresholds
-from gpumetrics._metrics.tuning import Goal, OperatingPoint
+from gpumetrics._metrics.tuning import Goal
 from gpumetrics._metrics.windows import WindowedCurve
 
 Column: TypeAlias = Any
@@ -42,6 +43,8 @@ class Rows:
     """The positive label. The labels' type can hold it, and so can that of hard predictions."""
     declared: bool = False
     """Whether the caller named `positive`, so that any one other label is the negative."""
+    groups: "Grouping | None" = None
+    """Which rows share a key, in every task."""
 
     @property
     def columns(self) -> tuple[Column, Column, Column, Column]:
@@ -51,6 +54,12 @@ class Rows:
     def tasks(self) -> tuple[int, ...]:
         """The length of the axis of tasks, if there is one."""
         return self.scores.shape[:-1][:1]
+
+    @property
+    def segments(self) -> tuple[int, ...]:
+        """The length of the axis of results, unless there are neither tasks nor groups."""
+        tasks = self.scores.shape[:-1][:1]
+        return tasks if self.groups is None else (math.prod(tasks) * len(self.groups.codes),)
 
     @property
     def weighted(self) -> bool:
@@ -64,7 +73,7 @@ class Rows:
     def map(self, function: Callable[[Column], Column]) -> "Rows":
         """The same rows, with `function` applied to each column."""
         labels, scores, weights, where = (c if c is None else function(c) for c in self.columns)
-        return Rows(labels, scores, weights, where, self.positive, self.declared)
+        return Rows(labels, scores, weights, where, self.positive, self.declared, self.groups)
 
     def counted(self) -> Array | None:
         """On the host: the rows that neither `where` nor a weight of 0 drops. None is all."""
@@ -88,27 +97,36 @@ class StoredRows:
     weights: Array | None
     narrow: str | None = None
     """The name of an 8-bit or 16-bit type of score, of which `scores` then holds the bits."""
+    keys: Array | None = None
+    """With groups: each row's key, or its position in `names`. All tasks share them."""
+    names: Array | None = None
+    """On the host, in any order."""
 
     @property
     def kind(self) -> tuple[str, bool]:
         """The scores' type, and whether there are weights."""
-        return self.narrow or self.scores.dtype.name, self.weights is not None
+        return self.narrow or self.scores.dtype.name, self.weighted
+
+    @property
+    def weighted(self) -> bool:
+        return self.weights is not None
+
+    @property
+    def columns(self) -> tuple[Array, Array, Array, Array]:
+        return self.classes, self.scores, self.weights, self.keys
 
     @staticmethod
-    def joined(pieces: list["StoredRows"]) -> "StoredRows":
-        """Of one kind."""
-        if len(pieces) == 1:
-            return pieces[0]
-
-        def join(column: str) -> Array:
-            return np.concatenate([getattr(piece, column) for piece in pieces], axis=-1)
-
-        weights = None if pieces[0].weights is None else join("weights")
-        return StoredRows(join("classes"), join("scores"), weights, pieces[0].narrow)
+    def joined(pieces: list["StoredRows"], join: Callable[[list[Array]], Array]) -> "StoredRows":
+        """One piece from several of one kind, with the same names. `join` joins each column."""
+        columns = zip(*(piece.columns for piece in pieces), strict=True)
+        return pieces[0]._of(None if each[0] is None else join(list(each)) for each in columns)
 
     def map(self, function: Callable[[Array], Array]) -> "StoredRows":
-        weights = None if self.weights is None else function(self.weights)
-        return StoredRows(function(self.classes), function(self.scores), weights, self.narrow)
+        return self._of(c if c is None else function(c) for c in self.columns)
+
+    def _of(self, columns: Iterable[Array]) -> "StoredRows":
+        classes, scores, weights, row_keys = columns
+        return StoredRows(classes, scores, weights, self.narrow, row_keys, self.names)
 
     def __getitem__(self, index: Any) -> "StoredRows":
         return self.map(lambda array: array[index])
@@ -119,8 +137,10 @@ class Grouping(Protocol):
 
     codes: Array
     """On the host: the distinct keys, ascending."""
-    sizes: Array
-    """On the host: how many rows have each."""
+
+    @property
+    def sizes(self) -> Array:
+        """On the host: how many rows have each."""
 
     def numbers(self) -> Array:
         """Inside the backend's `scope`: each row's position in `codes`."""
@@ -143,19 +163,23 @@ class Accumulator(Protocol):
     def count(self, rows: Rows, bins: Bins, table: Array) -> None:
         """Add the rows to a table."""
 
-    def store(self, rows: Rows, into: StoredRows, offset: int) -> None:
-        """Copy the rows, from `offset` on."""
+    def store(self, rows: Rows, into: StoredRows, offset: int, hard: bool = False) -> None:
+        """Copy the rows, from `offset` on. With `hard`, predictions become uint8 decisions."""
+
+    def copy(self, column: Column, into: Array) -> None:
+        """Copy a column as it is."""
 
     def fold(self, pieces: list[StoredRows], bins: Histogram, table: Array) -> Array:
         """A new histogram: this one, which may be None, plus stored rows of narrow scores."""
 
     def settled(self) -> AbstractContextManager[object]:
-        """A context in which all batches have been taken in."""
+        """A context in which work follows all the batches."""
 
     def audit(self) -> Audit:
         """What was wrong with the batches so far."""
 
-    def clear_audit(self) -> None: ...
+    def clear(self, tables: Iterable[Array]) -> None:
+        """Set the audit, and these tables, to zero."""
 
 
 class Backend(Protocol):
@@ -164,7 +188,8 @@ class Backend(Protocol):
     No method raises on bad values. Each leaves those rows out and counts them in `audit`.
 
     A segment is the rows of one task, or of one group in one task. Results for segments lie along
-    one axis, on the host: the first task's groups, then the second's.
+    one axis, on the host: the first task's groups, then the second's. Rows with neither tasks nor
+    groups are a single segment. There is always at least one.
     """
 
     device: int | None
@@ -176,33 +201,25 @@ class Backend(Protocol):
         """`scores >= threshold`, where the scores live. A sequence adds a last axis."""
 
     def count(self, rows: Rows, bins: Bins, audit: Audit) -> Array:
-        """A table on the host."""
+        """Each segment's table, with no axis for a single one."""
+
+    def areas(self, rows: Rows, area: Area, audit: Audit) -> Value:
+        """Each segment's area, or a float for a single one. No other segment changes a bit of it."""
+
+    def best_points(self, rows: Rows, goal: Goal, midpoint: bool, audit: Audit) -> BestPoints:
+        """Each segment's best threshold."""
 
     def curve(self, rows: Rows, audit: Audit) -> StoredCurve:
-        """The curve of one task, where the scores live."""
+        """The curve of a single segment, where the scores live."""
 
     def windowed_curve(self, rows: Rows, audit: Audit) -> WindowedCurve:
         """The same, for a reader who does not need it whole."""
 
-    def area(self, rows: Rows, area: Area, audit: Audit) -> float:
-        """An area under one task's curve, which need not be built."""
+    def group(self, codes: Column, counting: bool = False) -> Grouping:
+        """From a number for each row, of which none is NaN.
 
-    def best_point(self, rows: Rows, goal: Goal, midpoint: bool, audit: Audit) -> OperatingPoint:
-        """One task's best threshold."""
-
-    def group(self, codes: Column) -> Grouping:
-        """From a number for each row, of which none is NaN."""
-
-    def count_groups(self, rows: Rows, groups: Grouping, bins: Bins, audit: Audit) -> Array:
-        """Each segment's table. `Paired` bins have a threshold for each segment."""
-
-    def areas(self, rows: Rows, groups: Grouping | None, area: Area, audit: Audit) -> Array:
-        """Each segment's area: the same float that `area` gives for its rows alone."""
-
-    def best_points(
-        self, rows: Rows, groups: Grouping | None, goal: Goal, midpoint: bool, audit: Audit
-    ) -> BestPoints:
-        """Each segment's best threshold."""
+        `counting` says that the rows will only be counted, so that they may never need sorting.
+        """
 
     def readable(self, rows: Rows) -> Rows:
         """The rows as the other methods take them, copied only if they must be."""
@@ -218,3 +235,6 @@ class Backend(Protocol):
 
     def bring(self, array: Array) -> Array:
         """Inside `scope`: the array on this backend's device, copied only if it was elsewhere."""
+
+    def joined(self, arrays: list[Array]) -> Array:
+        """Inside `scope`: this backend's arrays, joined along their last axis. One is not copied."""

@@ -4,6 +4,7 @@ import struct
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from importlib import import_module
 from numbers import Number
 from typing import Any, TypeAlias
 
@@ -11,10 +12,10 @@ import numpy as np
 
 from gpumetrics._backends.cuda.arrays import CudaArray
 from gpumetrics._backends.keys import NUMERIC, own_dtype, widen
-from gpumetrics._backends.protocol import Column
+from gpumetrics._backends.protocol import Backend, Column
 from gpumetrics._inputs import bits, tensors, text
 from gpumetrics._inputs.text import Coded
-from gpumetrics._metrics.arrays import Array, to_host
+from gpumetrics._metrics.arrays import Array, exact_array, to_host
 
 Adopted: TypeAlias = tuple[Column, Array | None]
 """The values, and a host mask of those that are missing but not NaN, if there are any."""
@@ -24,15 +25,34 @@ _PLAIN_NUMBERS = int, float, complex, np.generic
 _ADOPTERS: dict[type, Callable[[Any], Adopted]] = {}
 
 
-def adopt(values: Any, argument: str) -> Adopted:
+def adopt(values: Any, argument: str, exact: bool = False) -> Adopted:
+    """With `exact`, numbers that NumPy would round stay objects. Otherwise they become the nearest."""
     kind = type(values)
     if kind is np.ndarray and values.dtype in NUMERIC:
         return values, None
     try:
-        return (_ADOPTERS.get(kind) or _ADOPTERS.setdefault(kind, _adopter(kind)))(values)
+        column, missing = (_ADOPTERS.get(kind) or _ADOPTERS.setdefault(kind, _adopter(kind)))(
+            values
+        )
+        if not exact and type(column) is np.ndarray and column.dtype.kind == "O":
+            column = _nearest(column)
+        return column, missing
     except (TypeError, ValueError) as error:
         problem = TypeError if isinstance(error, TypeError) else ValueError
         raise problem(f"{argument} cannot be read as an array. {error}") from error
+
+
+def on_backend(backend: Backend, column: Column, rows: Array | None = None) -> Column:
+    """A column where the backend works, or a copy of some of its rows."""
+    with backend.scope():
+        values = backend.array(column)
+        values = values if rows is None else values[..., rows]
+    return adopt(values, "")[0].view(column.dtype)
+
+
+def copied(backend: Backend, column: Column) -> Column:
+    with backend.scope():
+        return adopt(backend.array(column).copy(order="K"), "")[0].view(column.dtype)
 
 
 def _adopter(kind: type) -> Callable[[Any], Adopted]:
@@ -94,17 +114,25 @@ def _from_polars(column: Any) -> Adopted:
     polars, dtype = sys.modules["polars"], column.dtype
     if type(dtype) is polars.Boolean:
         return bits.from_polars(column), None
+    if dtype.is_decimal() or str(dtype) in ("Int128", "UInt128"):  # NumPy has no such types
+        return _from_objects(np.fromiter(column.to_list(), object, len(column)))
     if not dtype.is_numeric() and len(column) and isinstance(column[0], str):
         return text.from_polars(polars, column), None
     return _from_anything(column.to_numpy())
 
 
 def _from_arrow(column: Any) -> Adopted:
+    arrow = sys.modules["pyarrow"]
+    # Most of Arrow's functions lack these layouts.
+    if arrow.types.is_run_end_encoded(column.type):
+        return _from_arrow(import_module("pyarrow.compute").run_end_decode(column))
+    if str(column.type) in ("string_view", "binary_view"):
+        column = column.cast(f"large_{str(column.type).removesuffix('_view')}")
     if column.null_count:
         return _with_gaps(_from_arrow(column.drop_null()), np.asarray(column.is_null()))
     if len(column) and isinstance(column[0].as_py(), str):
         return _unless_missing(text.from_arrow(column))
-    if column.type == sys.modules["pyarrow"].bool_():
+    if column.type == arrow.bool_():
         return bits.from_arrow(column), None
     return _from_anything(column)
 
@@ -113,7 +141,7 @@ def _from_frame(frame: Any, first_column: Callable[[], Any]) -> Adopted:
     if frame.shape[1] != 1:
         return _from_anything(frame)
     # As a matrix, integers with a null would be rounded to floats.
-    values, missing = adopt(first_column(), "Its column")
+    values, missing = adopt(first_column(), "Its column", exact=True)
     return values[:, None], None if missing is None else missing[:, None]
 
 
@@ -133,7 +161,9 @@ def _with_gaps(present: Adopted, missing: Array) -> Adopted:
 
 def _unless_lazy(values: Any) -> Adopted:
     if values.__dask_graph__() is None:  # xarray's, say, around an array in memory
-        return adopt(values.data if hasattr(values, "data") else np.asarray(values), "It")
+        return adopt(
+            values.data if hasattr(values, "data") else np.asarray(values), "It", exact=True
+        )
     raise TypeError(
         "It is a Dask collection, which would be loaded whole. Use the same function from "
         "gpumetrics.dask, or call .compute() on it first."
@@ -153,7 +183,7 @@ def _from_sequence(values: list[Any] | tuple[Any, ...]) -> Adopted:
         with suppress(struct.error, TypeError):  # up to twice as quick as NumPy
             return np.frombuffer(struct.Struct(f"{len(values)}{code}").pack(*values), code), None
     try:
-        array = np.asarray(values)
+        array = exact_array(values)
     except (RuntimeError, TypeError):  # tensors with gradients, on a GPU, or of bfloat16
         array = np.array([_on_host(item) for item in values])
     # NumPy would have turned a NaN among strings into "nan".
@@ -190,14 +220,21 @@ def _from_objects(array: Array) -> Adopted:
     kinds = set(map(type, items))
     if any(issubclass(kind, str | bytes) for kind in kinds):
         return text.from_numpy(array), None
-    if any(issubclass(kind, Number) and not issubclass(kind, _PLAIN_NUMBERS) for kind in kinds):
-        items = list(map(_plain_number, items))
-    return np.array(items).reshape(array.shape), None
+    return exact_array(items).reshape(array.shape), None
 
 
-def _plain_number(number: Any) -> float:
-    """Of a Decimal or a Fraction. A whole one may be an id, which a float could round."""
-    return int(number) if abs(number) < 1 << 63 and number == int(number) else float(number)
+def _nearest(objects: Array) -> Array:
+    """Decimals, Fractions and mixed numbers as NumPy's. Anything else stays an object."""
+
+    def nearest(item: Any) -> Any:
+        if not issubclass(type(item), Number) or isinstance(item, _PLAIN_NUMBERS):
+            return item
+        is_whole = -(1 << 63) <= item < 1 << 64 and item == int(item)
+        return int(item) if is_whole else float(item)
+
+    items = list(map(nearest, objects.ravel().tolist()))
+    array = exact_array(items)
+    return (np.array(items) if array.dtype.kind == "O" else array).reshape(objects.shape)
 
 
 def _unless_missing(column: Coded) -> Adopted:

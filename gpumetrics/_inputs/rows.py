@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from copy import copy
+from dataclasses import replace
 from typing import Any, Literal, TypeAlias, TypedDict
 
 import numpy as np
@@ -15,10 +16,15 @@ from gpumetrics._backends.protocol import Backend, Column, Rows
 from gpumetrics._inputs.arrays import adopt
 from gpumetrics._inputs.columns import SCORES, as_numbers, is_text, read_weights, read_where
 from gpumetrics._inputs.faults import name_models, raise_on_faults
+from gpumetrics._inputs.groups import Groups
 from gpumetrics._inputs.labels import checked_codes, encode_on_host, plain_label
 from gpumetrics._inputs.missing import find_missing, without
+from gpumetrics._inputs.names import is_named, key_names, task_names
 from gpumetrics._inputs.shapes import Axis, Layout
 from gpumetrics._metrics.arrays import Array, Result
+from gpumetrics._metrics.bins import Bins
+from gpumetrics._metrics.names import Names
+from gpumetrics._metrics.search import BestPoints
 
 NanPolicy: TypeAlias = Literal["raise", "omit"]
 
@@ -39,7 +45,7 @@ def check_nan_policy(nan_policy: NanPolicy) -> None:
 
 
 class Batch:
-    """Rows with sound shapes and types, and the backend for them.
+    """Rows with sound shapes and types, their tasks and groups, and the backend for them.
 
     The backend checks their values as it works, and `evaluate` raises if it found any bad.
 
@@ -47,16 +53,15 @@ class Batch:
     only be counted, so they may come in any order and in runs.
     """
 
-    __slots__ = (
-        "_pos_label",
-        "_tasks_missing_scores",
-        "backend",
-        "host_audit",
-        "layout",
-        "omits_missing",
-        "rows",
-        "tasks",
-    )
+    tasks: tuple[int, ...] = ()
+    keys: Array | None = None
+    """The groups' keys, ascending."""
+    names: Names = {}  # noqa: RUF012  (it is replaced, and never changed)
+    layout: Layout | None = None
+    host_audit: Audit | None = None
+    """What was wrong with rows that the backend will not see."""
+    _pos_label: Any = None
+    _tasks_missing_scores: tuple[int, ...] = ()
 
     def __init__(
         self,
@@ -70,14 +75,9 @@ class Batch:
         axis: Axis = None,
         hard: bool = False,
         counting: bool = False,
+        groups: Any = None,
     ) -> None:
         self.omits_missing = nan_policy == "omit"
-        self._tasks_missing_scores: tuple[int, ...] = ()
-        self._pos_label = pos_label
-        self.host_audit: Audit | None = None
-        """What was wrong with rows that the backend will not see."""
-        self.tasks: tuple[int, ...] = ()
-        self.layout: Layout | None = None
         labels, no_label = adopt(y_true, "y_true")
         scores, no_score = adopt(y_score, "y_score")
         self.rows = rows = Rows(labels, scores)
@@ -87,14 +87,17 @@ class Batch:
 
         # Two plain columns, the usual case, need nothing more, and a small call is all overhead.
         if (
-            sample_weight is where is pos_label is axis is no_label is no_score is None
+            sample_weight is where is pos_label is axis is groups is no_label is no_score is None
             and not hard
             and (labels.dtype in NUMERIC and scores.dtype in SCORES)
             and (len(scores.shape) == 1 and labels.shape == scores.shape)
         ):
-            if not (type(labels) is type(scores) is np.ndarray):
-                self.rows = self.backend.readable(rows)
-            return
+            if type(y_true) is type(y_score) is np.ndarray:
+                return
+            if not is_named(y_score):
+                if not (type(labels) is type(scores) is np.ndarray):
+                    self.rows = self.backend.readable(rows)
+                return
 
         if not hard:
             rows.scores = as_numbers(scores, "y_score")
@@ -106,7 +109,12 @@ class Batch:
             rows.positive = self._pos_label = plain_label(pos_label)
             rows.declared = True
         self.layout = Layout(scores.shape, axis)
-        if counting and no_label is no_score is None and not (is_text(labels) or is_text(scores)):
+        if any(map(is_named, (y_score, y_true, sample_weight))):
+            self.names = task_names(
+                y_score, self.layout, y_true=y_true, sample_weight=sample_weight, where=where
+            )
+        is_numeric = not (is_text(labels) or is_text(scores))
+        if counting and is_numeric and groups is no_label is no_score is None:
             others = (c for c in (labels, rows.weights, rows.where) if c is not None)
             self.layout.avoid_copies([scores, *others])
         no_label, no_score = self._align(self.layout, no_label, no_score)
@@ -121,10 +129,31 @@ class Batch:
         ):
             self._settle_on_host(no_label, no_score, hard)
         self.rows = self.backend.readable(rows)
+        if groups is not None:
+            self.names = self.names | key_names(groups)
+            self.divide(Groups(groups, self.layout, self.backend, counting=counting))
+
+    @classmethod
+    def checked(
+        cls, backend: Backend, rows: Rows, tasks: tuple[int, ...], keys: Array | None, names: Names
+    ) -> "Batch":
+        """A batch of rows that have passed their audit already."""
+        self = object.__new__(cls)
+        self.backend, self.rows, self.omits_missing = backend, rows, True
+        self.tasks, self.keys, self.names = tasks, keys, names
+        return self
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """That of the results: the tasks', and then the groups'."""
+        return self.tasks if self.keys is None else (*self.tasks, len(self.keys))
+
+    def divide(self, groups: Groups) -> None:
+        self.rows.groups, self.keys = groups.grouping, groups.keys
 
     def pooled_rows(self) -> Rows:
-        """All tasks' rows as those of one."""
-        rows, shape = self.rows, self.rows.scores.shape
+        """All tasks' and groups' rows as those of one segment."""
+        rows, shape = replace(self.rows, groups=None), self.rows.scores.shape
 
         def pooled(column: Column) -> Column:
             if column.shape == shape:
@@ -133,47 +162,50 @@ class Batch:
                 repeated = np.tile(self.backend.array(column), shape[0])
             return adopt(repeated, "")[0].view(column.dtype)
 
-        return rows.map(pooled) if self.tasks else rows
+        return rows.map(pooled) if rows.tasks else rows
 
-    def evaluate(
-        self, method: Callable[..., Result], *options: Any, pooled: bool = False
-    ) -> Result:
-        """Call a method of the backend on the rows, or with `pooled` on all tasks' rows as one."""
-        audit = self._new_audit()
-        result = method(self.pooled_rows() if pooled and self.tasks else self.rows, *options, audit)
-        self._raise_on_faults(audit)
+    def evaluate(self, method: Callable[..., Result], *options: Any) -> Result:
+        """Call a method of the backend on the rows, and raise if it found any bad."""
+        audit, rows = self._new_audit(), self.rows
+        if len(rows.scores.shape) == 1:
+            result = method(rows, *options, audit)
+        else:
+            result = self._by_slices(method, rows, options, audit)
+        culprits = ""
+        if self.tasks:
+            self._count_shared_faults_once(audit)
+            culprits = name_models(set(self._tasks_missing_scores), self.tasks)
+        raise_on_faults(audit, self._pos_label, self.omits_missing, culprits)
         return result
-
-    def evaluate_slices(self, work: Callable[[slice, Rows, Audit], None]) -> None:
-        """Give `work` some tasks at a time, so that all need not fit in memory."""
-        length = math.prod(self.rows.scores.shape[len(self.rows.tasks) :])
-        step = max(self.backend.most_cells // max(length, 1), 1)
-        audit = self._new_audit()
-        for first in range(0, math.prod(self.tasks), step):
-            tasks, missing_before = slice(first, first + step), audit.missing_scores
-            rows = self.rows.task(tasks)
-            work(tasks, rows, audit)
-            if self.tasks and audit.missing_scores > missing_before and not self.omits_missing:
-                missing = find_missing(host_backend(), rows.scores, kept=rows.counted())
-                assert missing is not None
-                culprits = first + np.flatnonzero(missing.reshape(len(missing), -1).any(axis=1))
-                self._tasks_missing_scores += tuple(culprits.tolist())
-        self._raise_on_faults(audit)
 
     def audited(self, method: Callable[..., Result], *options: Any) -> tuple[Result, Audit]:
         """Like `evaluate`, for a caller who raises later or in other words."""
         audit = self._new_audit()
         return method(self.rows, *options, audit), audit
 
+    def _by_slices(
+        self, method: Callable[..., Any], rows: Rows, options: tuple[Any, ...], audit: Audit
+    ) -> Any:
+        """Give the backend some tasks at a time, so that all need not fit in its memory."""
+        count, *others = rows.scores.shape
+        step = max(self.backend.most_cells // max(math.prod(others), 1), 1)
+        parts, each = [], rows.segments[0] // count
+        for first in range(0, count, step):
+            some, missing_before = rows.task(slice(first, first + step)), audit.missing_scores
+            segments = slice(first * each, (first + step) * each)
+            own = (o.of_segments(segments) if isinstance(o, Bins) else o for o in options)
+            parts.append(method(some, *own, audit))
+            if audit.missing_scores > missing_before and not self.omits_missing:
+                missing = find_missing(host_backend(), some.scores, kept=some.counted())
+                assert missing is not None
+                culprits = first + np.flatnonzero(missing.reshape(len(missing), -1).any(axis=1))
+                self._tasks_missing_scores += tuple(culprits.tolist())
+        if len(parts) == 1:
+            return parts[0]
+        return BestPoints.joined(parts) if isinstance(parts[0], tuple) else np.concatenate(parts)
+
     def _new_audit(self) -> Audit:
         return Audit() if self.host_audit is None else copy(self.host_audit)
-
-    def _raise_on_faults(self, audit: Audit) -> None:
-        culprits = ""
-        if self.tasks:
-            self._count_shared_faults_once(audit)
-            culprits = name_models(set(self._tasks_missing_scores), self.tasks)
-        raise_on_faults(audit, self._pos_label, self.omits_missing, culprits)
 
     def _count_shared_faults_once(self, audit: Audit) -> None:
         """Each task has counted the faults of the columns that all share."""

@@ -34,15 +34,16 @@ class Layout:
     def __init__(self, shape: tuple[int, ...], axis: Axis) -> None:
         self._shape, self._axis = shape, axis
         self.tasks: tuple[int, ...] = ()
-        """The scores' other axes."""
+        """The lengths of the scores' other axes."""
+        self.task_axes: list[int] = []
         if axis is None:
             self._rows = _length(shape, "y_score")
             return
         self._row_axes = _row_axes(axis, shape)
-        self._task_axes = [one for one in range(len(shape)) if one not in self._row_axes]
+        self.task_axes = [one for one in range(len(shape)) if one not in self._row_axes]
         self._row_shape = tuple(shape[one] for one in self._row_axes)
         self._rows = math.prod(self._row_shape)
-        self.tasks = tuple(shape[one] for one in self._task_axes)
+        self.tasks = tuple(shape[one] for one in self.task_axes)
         self._aligned: tuple[int, ...] = (math.prod(self.tasks), self._rows)
 
     def avoid_copies(self, columns: Sequence[Column]) -> None:
@@ -60,7 +61,7 @@ class Layout:
         self._row_axes.sort(key=lambda one: (shape[one] == 1, -abs(strides[one])))
         outer, inner = self._row_axes[:2]
         runs, is_split = shape[outer], strides[outer] != strides[inner] * shape[inner]
-        is_split |= any(wide[0] < one < wide[-1] and shape[one] > 1 for one in self._task_axes)
+        is_split |= any(wide[0] < one < wide[-1] and shape[one] > 1 for one in self.task_axes)
         if self.tasks and is_split and runs <= _MOST_RUNS and self._rows >= runs * SHORTEST_RUN:
             self._aligned = math.prod(self.tasks), runs, self._rows // runs
 
@@ -81,7 +82,7 @@ class Layout:
                 remedy = f"With axis={axis!r}, pass that same shape{shared}."
                 raise self._mismatch(shape, argument, remedy)
             column = column.reshape(self._shape)
-        rows_last = column.transpose((*self._task_axes, *self._row_axes))
+        rows_last = column.transpose((*self.task_axes, *self._row_axes))
         return rows_last.reshape(self._aligned if self.tasks else (self._rows,))
 
     def spread(self, values: Column, along_rows: bool) -> Column:
@@ -89,7 +90,7 @@ class Layout:
         if self._axis is None:
             return values.reshape(self._shape if along_rows else ())
         rows = self._row_shape if along_rows else (1,) * len(self._row_shape)
-        order = [*self._task_axes, *self._row_axes]
+        order = [*self.task_axes, *self._row_axes]
         return values.reshape(self.tasks + rows).transpose([*map(order.index, range(len(order)))])
 
     @property

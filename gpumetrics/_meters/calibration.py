@@ -24,7 +24,7 @@ from gpumetrics._untraced import untraced
 
 @documented(CALIBRATION_OPTIONS)
 class CalibrationMeter(TableMeter, Generic[Number]):
-    """`calibration`, over batches. The state has a fixed size.
+    """`calibration`, over batches. The state does not grow with the rows.
 
     Its sums are floats, so they agree with one call's up to rounding.
 
@@ -67,8 +67,15 @@ class CalibrationMeter(TableMeter, Generic[Number]):
         nan_policy: NanPolicy = "raise",
         backend: BackendName = None,
         axis: Axis = None,
+        samplewise: bool | None = None,
     ) -> None:
-        super().__init__(pos_label=pos_label, nan_policy=nan_policy, backend=backend, axis=axis)
+        super().__init__(
+            pos_label=pos_label,
+            nan_policy=nan_policy,
+            backend=backend,
+            axis=axis,
+            samplewise=samplewise,
+        )
         self._bins = reliability(read_edges(bins), bool(from_logits), 0.0)
 
     @untraced
@@ -76,14 +83,13 @@ class CalibrationMeter(TableMeter, Generic[Number]):
         """The calibration of all rows so far.
 
         Returns:
-            A `Calibration`, whose losses are arrays with `axis`.
+            A `Calibration`, whose losses are arrays with `axis` or groups.
 
         Raises:
             ValueError: If any row held a bad value.
         """
-        state = self._checked_state()
-        weighted = any(weighted for _, weighted in state.tables)
-        return self._bins.calibration(self._table(state), weighted)
+        table, weighted, _ = self._total(self._checked_state())
+        return self._bins.calibration(table, weighted)
 
     def _settings(self) -> dict[str, Any]:
         binning = {"from_logits": self._bins.from_logits, "bins": self._bins.edges.tolist()}

@@ -6,8 +6,10 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from copy import copy
+from dataclasses import replace
 from typing import Any, NamedTuple, Self, TypedDict, TypeVar
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from gpumetrics._backends.audit import Audit
@@ -15,14 +17,19 @@ from gpumetrics._backends.choice import BackendName, check_backend_name
 from gpumetrics._backends.protocol import Backend, Rows
 from gpumetrics._docstrings import documented
 from gpumetrics._inputs.faults import raise_on_faults
+from gpumetrics._inputs.groups import RowKeys, read_keys
 from gpumetrics._inputs.labels import plain_label
+from gpumetrics._inputs.names import key_names
 from gpumetrics._inputs.rows import Batch, NanPolicy, check_nan_policy
 from gpumetrics._inputs.shapes import Axis, plain_axis
 from gpumetrics._meters import narrow, saving
+from gpumetrics._meters.contents import segments_of
 from gpumetrics._meters.device_state import DeviceState
-from gpumetrics._meters.state import State, score_family
-from gpumetrics._metrics.arrays import Array, to_host
+from gpumetrics._meters.grouped import summed
+from gpumetrics._meters.state import Counted, State, score_family
+from gpumetrics._metrics.arrays import Array, read_only, to_host
 from gpumetrics._metrics.bins import Bins
+from gpumetrics._types import Numbers
 from gpumetrics._untraced import untraced
 
 
@@ -32,6 +39,7 @@ class MeterArguments(TypedDict, total=False):
     pos_label: Any
     nan_policy: NanPolicy
     backend: BackendName
+    samplewise: bool | None
 
 
 class Meter(ABC):
@@ -48,6 +56,7 @@ class Meter(ABC):
         nan_policy: NanPolicy = "raise",
         backend: BackendName = None,
         axis: Axis = None,
+        samplewise: bool | None = None,
     ) -> None:
         check_nan_policy(nan_policy)
         check_backend_name(backend)
@@ -55,6 +64,10 @@ class Meter(ABC):
         self._nan_policy = nan_policy
         self._backend_name = backend
         self._axis = plain_axis(axis)
+        self._samplewise = None if samplewise is None else bool(samplewise)
+        _check_samplewise(self._axis, self._samplewise, None)
+        self._fixed = State()
+        """What the settings say of every batch."""
         self._base = State()
         """What was merged or loaded, the kind of the batches, and what no backend could audit."""
         self._on_devices: dict[Backend, DeviceState] = {}
@@ -69,15 +82,20 @@ class Meter(ABC):
         y_score: ArrayLike,
         sample_weight: ArrayLike | None = None,
         where: ArrayLike | None = None,
+        *,
+        groups: ArrayLike | None = None,
     ) -> None:
         """Take in a batch, without waiting for its GPU.
 
         Bad shapes and types raise now, and change nothing. Bad values are counted, and make
         `compute` raise. The batch's arrays may be reused at once.
 
+        Args:
+            groups: A key for each row, in every batch or in none. New keys may come at any time.
+
         Raises:
             ValueError: If the shapes disagree with each other, or with those of earlier batches.
-            TypeError: If a column cannot be read, or the scores' type cannot join earlier ones.
+            TypeError: If a column cannot be read, or its scores or keys cannot join earlier ones.
         """
         batch = Batch(
             y_true,
@@ -89,17 +107,48 @@ class Meter(ABC):
             self._backend_name,
             self._axis,
             self._hard,
-            self._only_counts,
+            self._only_counts and groups is None,
         )
-        rows, backend, base = batch.rows, batch.backend, self._base
+        rows, backend, base, tasks, names = (
+            batch.rows,
+            batch.backend,
+            self._base,
+            batch.tasks,
+            batch.names,
+        )
         is_empty = 0 in rows.scores.shape
         family = None if self._hard or is_empty else score_family(rows.scores.dtype)
+        row_keys = key_kind = None
+        if batch.layout is not None:
+            _check_samplewise(self._axis, self._samplewise, 0 in batch.layout.task_axes)
+        if self._samplewise:
+            if groups is not None:
+                raise ValueError(
+                    "A samplewise meter has a result for each sample, and takes no groups. To pool "
+                    "samples by a key, pass axis='all' instead, and a key for each value."
+                )
+            tasks, names = tasks[1:], {what: names[what] for what in names.keys() - {"tasks"}}
+        elif groups is not None:
+            row_keys = read_keys(groups, batch.layout or rows.scores.shape[-1], backend)
+            key_kind, names = None if is_empty else row_keys.kind, names | key_names(groups)
+        is_grouped = groups is not None
         # Taking the rows is one step, and comes last. So an interrupt takes all of them or none.
-        if batch.tasks != base.tasks or family != base.family or batch.host_audit:
+        if (
+            (tasks, family, is_grouped, key_kind)
+            != (base.tasks, base.family, base.is_grouped, base.key_kind)
+            or batch.host_audit
+            or (names and names != base.names)
+        ):
             audit = Audit() if is_empty else batch.host_audit or Audit()
-            self._base = base + State(family, batch.tasks, audit)
+            self._base = base + State(family, tasks, audit, {}, [], [], is_grouped, key_kind, names)
         if not is_empty:
-            self._take(self._on_devices.get(backend) or self._start_on(backend), rows)
+            self._take(self._on_devices.get(backend) or self._start_on(backend), rows, row_keys)
+
+    @property
+    @untraced
+    def groups(self) -> Numbers | None:
+        """The keys so far, ascending, which order the results. It is None without groups."""
+        return read_only(self._keys()) if self._base.is_grouped else None
 
     @untraced
     def reset(self) -> None:
@@ -136,7 +185,7 @@ class Meter(ABC):
             Plain values, which JSON and `torch.load(weights_only=True)` take, and which any backend
             and any later release can load.
         """
-        return saving.save(self._settings(), narrow.smallest(self._state()))
+        return saving.save(self._settings(), self._smallest(self._state()))
 
     @untraced
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -151,10 +200,13 @@ class Meter(ABC):
         """
         settings, loaded = saving.load(state)
         self._require_settings(settings)
-        self._replace(narrow.smallest(loaded))
+        self._replace(self._smallest(loaded))
 
     @abstractmethod
-    def _take(self, on_device: DeviceState, rows: Rows) -> None: ...
+    def _take(self, on_device: DeviceState, rows: Rows, row_keys: RowKeys | None) -> None: ...
+
+    @abstractmethod
+    def _keys(self) -> Array: ...
 
     @abstractmethod
     def _settings(self) -> dict[str, Any]:
@@ -163,13 +215,21 @@ class Meter(ABC):
             "pos_label": self._pos_label,
             "nan_policy": self._nan_policy,
             "axis": copy(self._axis),
+            "samplewise": self._samplewise,
         }
 
     def _tasks(self, state: State) -> tuple[int, ...]:
         """Before the first batch, a meter with tasks has none."""
         if state.tasks is None:
             return () if self._axis in (None, "all") else (0,)
-        return state.tasks
+        if not self._samplewise:
+            return state.tasks
+        pieces = [part.table for part in state.counted] + [rows.classes for rows in state.rows]
+        return sum(map(len, pieces)) // max(math.prod(state.tasks), 1), *state.tasks
+
+    def _smallest(self, state: State) -> State:
+        state = replace(state, counted=summed(state.counted))
+        return state if self._samplewise else narrow.smallest(state)
 
     def _start_on(self, backend: Backend) -> DeviceState:
         on_device = self._on_devices[backend] = DeviceState(backend)
@@ -178,7 +238,8 @@ class Meter(ABC):
         return on_device
 
     def _replace(self, state: State) -> None:
-        state += State(tasks=self._base.tasks)
+        names = {what: given for what, given in self._base.names.items() if "tasks" in what}
+        state = self._fixed + State(tasks=self._base.tasks, names=names) + state
         self._base += State(audit=Audit(interruptions=1))
         for on_device in self._on_devices.values():
             on_device.clear()
@@ -186,7 +247,7 @@ class Meter(ABC):
 
     def _require_settings(self, theirs: dict[str, Any]) -> None:
         for name, ours in self._settings().items():
-            if theirs.get(name) != ours:
+            if theirs.get(name) != ours and (name != "samplewise" or ours or theirs.get(name)):
                 raise ValueError(
                     f"The meters differ in {name}: this one has {ours!r}, and the other "
                     f"{theirs.get(name)!r}. Make both with the same settings."
@@ -194,16 +255,22 @@ class Meter(ABC):
 
     def _state(self, rows_to_host: bool = True) -> State:
         """A snapshot. Its tables are copies, and its rows are never written to."""
-        state = self._base
+        state = self._base + State()
         for on_device in self._on_devices.values():
             with on_device.accumulator.settled():
                 tables = {key: to_host(table) for key, table in on_device.tables.items()}
                 state += State(
                     audit=on_device.accumulator.audit(),
                     tables={key: table.copy() for key, table in tables.items() if table.any()},
-                    rows=[rows.map(to_host) if rows_to_host else rows for rows in on_device.rows()],
+                    rows=on_device.rows(),
+                    counted=on_device.counted,
                 )
-        return state
+        state.counted = [part._replace(table=to_host(part.table)) for part in state.counted]
+        return (
+            replace(state, rows=[rows.map(to_host) for rows in state.rows])
+            if rows_to_host
+            else state
+        )
 
     def _checked_state(self) -> State:
         state = self._state(rows_to_host=False)
@@ -217,7 +284,9 @@ class Meter(ABC):
         """Add a state that is on the host, and that nobody else will write to."""
         joint = self._base + state
         has_narrow = state.tables or any(piece.narrow for piece in state.rows)
-        self._base = narrow.folded(joint) if has_narrow else joint
+        if joint.is_grouped:
+            joint.counted = summed(joint.counted)
+        self._base = narrow.folded(joint) if has_narrow and not self._samplewise else joint
 
     def _configure(self, settings: dict[str, Any], backend: BackendName) -> None:
         arguments = {name: value for name, value in settings.items() if name != "meter"}
@@ -238,12 +307,30 @@ class Meter(ABC):
     def __setstate__(self, pickled: dict[str, Any]) -> None:
         settings, state = saving.load(pickled["state"])
         self._configure(settings, pickled["backend"])
-        self._absorb(narrow.smallest(state))
+        self._absorb(self._smallest(state))
 
     def __repr__(self) -> str:
-        settings = self._settings()
+        settings = {k: v for k, v in self._settings().items() if k != "samplewise" or v is not None}
         name = settings.pop("meter")
         return f"{name}({', '.join(f'{key}={value!r}' for key, value in settings.items())})"
+
+
+def _check_samplewise(axis: Any, samplewise: bool | None, has_samples: bool | None) -> None:
+    """`has_samples` says whether `axis` leaves out the first axis, if a batch has shown that."""
+    if has_samples is None:
+        axes = [0] if axis in (None, "all") else axis if isinstance(axis, list) else [axis]
+        has_samples = False if 0 in axes else min(axes) > 0 or None
+    if samplewise and has_samples is False:
+        raise ValueError(
+            f"With samplewise=True, the samples run along the first axis. So axis must name the "
+            f"others that hold rows, such as (1, 2, 3) for images, and not {axis!r}."
+        )
+    if samplewise is None and has_samples and isinstance(axis, list):
+        raise ValueError(
+            f"axis={tuple(axis)} leaves out the first axis. If each batch brings new images along "
+            "it, pass samplewise=True. If it holds the same models or tasks each time, pass "
+            "samplewise=False."
+        )
 
 
 AnyMeter = TypeVar("AnyMeter", bound=Meter)
@@ -279,22 +366,63 @@ def gpu_of(meter: Meter) -> int | None:
 
 
 class TableMeter(Meter):
-    """A meter that only counts rows into bins, so that its state has a fixed size."""
+    """A meter that only counts rows into bins, so that its state does not grow with the rows."""
 
     _only_counts = True
     _table_name = "thresholds"
     _bins: Bins
 
-    def _take(self, on_device: DeviceState, rows: Rows) -> None:
-        if len(on_device.tables) < 2:  # both at once, so that no later update allocates
-            for weighted in (False, True):
-                on_device.table((self._table_name, weighted), rows, self._bins)
-        table = on_device.tables[self._table_name, rows.weights is not None]
-        on_device.accumulator.count(rows, self._bins, table)
+    def _take(self, on_device: DeviceState, rows: Rows, row_keys: RowKeys | None) -> None:
+        if row_keys is not None:
+            # To find a batch's groups would take a wait, so its rows are held for a while.
+            on_device.store(rows, row_keys, self._hard)
+            if on_device.holds_enough_to_count(math.prod(rows.tasks)):
+                self._count_held_rows(on_device)
+        elif self._samplewise:
+            accumulator, bins = on_device.accumulator, self._bins
+            table = accumulator.zeros(rows.tasks + bins.shape, bins.dtype(rows.weighted))
+            accumulator.count(rows, bins, table)
+            self._base.counted.append(Counted(table, rows.weighted))
+        else:
+            if len(on_device.tables) < 2:  # both at once, so that no later update allocates
+                for weighted in (False, True):
+                    on_device.table((self._table_name, weighted), rows, self._bins)
+            table = on_device.tables[self._table_name, rows.weights is not None]
+            on_device.accumulator.count(rows, self._bins, table)
 
-    def _table(self, state: State) -> Array:
-        """Of all the rows, with the tasks' own axes."""
-        tasks = self._tasks(state)
+    def _count_held_rows(self, on_device: DeviceState) -> None:
+        with on_device.accumulator.settled():
+            held = State(tasks=self._base.tasks, rows=on_device.rows(), is_grouped=True)
+        if held.rows:
+            segments = segments_of(on_device.backend, held, counting=True)
+            keys = segments.batch.keys
+            counted = Counted(segments.tables(self._bins_for_groups(keys)), held.weighted, keys)
+            on_device.replace_rows(summed([*on_device.counted, counted]))
+
+    def _bins_for_groups(self, keys: Array) -> Bins:
+        """Those in which the stored rows of these groups are counted."""
+        return self._bins
+
+    def _state(self, rows_to_host: bool = True) -> State:
+        for on_device in self._on_devices.values() if self._base.is_grouped else ():
+            self._count_held_rows(on_device)
+        return super()._state(rows_to_host)
+
+    def _keys(self) -> Array:
+        return self._total(self._state()).keys
+
+    def _total(self, state: State) -> Counted:
+        """The table of all the rows, with the tasks' own axes and then any groups'."""
+        tasks, shape = self._tasks(state), self._bins.shape
+        if state.counted:
+            (total,) = summed(state.counted)
+            return (
+                total
+                if state.is_grouped
+                else total._replace(table=total.table.reshape(tasks + shape))
+            )
+        if state.is_grouped:
+            return Counted(self._bins.empty_table((*tasks, 0), False), False, np.zeros(0, np.int64))
         empty = self._bins.empty_table((math.prod(tasks),) if tasks else (), weighted=False)
         table: Array = sum(state.tables.values(), empty)
-        return table.reshape(tasks + self._bins.shape)
+        return Counted(table.reshape(tasks + shape), state.weighted)

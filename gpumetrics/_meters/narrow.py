@@ -10,6 +10,7 @@ from gpumetrics._backends import keys
 from gpumetrics._backends.choice import host_backend
 from gpumetrics._backends.histogram import Histogram
 from gpumetrics._backends.protocol import StoredRows
+from gpumetrics._meters.grouped import with_joint_keys
 from gpumetrics._meters.state import State, TableKey
 from gpumetrics._metrics.arrays import Array
 
@@ -40,7 +41,7 @@ def value_by_bits(name: str) -> Array:
 
 def folded(state: State) -> State:
     """The same host state, with histograms for rows that have outgrown them or have one already."""
-    for key in {piece.kind for piece in state.rows if piece.narrow}:
+    for key in {piece.kind for piece in state.rows if piece.narrow and piece.keys is None}:
         pieces = [piece for piece in state.rows if piece.kind == key]
         others = [piece for piece in state.rows if piece.kind != key]
         if key in state.tables or sum(p.classes.shape[-1] for p in pieces) > most_rows(key):
@@ -51,7 +52,7 @@ def folded(state: State) -> State:
             )
             state = replace(state, tables=state.tables | {key: table}, rows=others)
         elif len(pieces) > _MOST_PIECES:
-            state = replace(state, rows=[*others, StoredRows.joined(pieces)])
+            state = replace(state, rows=[*others, StoredRows.joined(pieces, host_backend().joined)])
     return state
 
 
@@ -60,27 +61,33 @@ def smallest(state: State) -> State:
     state = folded(state)
     tables, rows = {}, list(state.rows)
     for key, table in state.tables.items():
-        if key[0] in DTYPES and (as_rows := _as_few_rows(table, key)):
-            rows.append(as_rows)
+        if key[0] in DTYPES and _most_rows_in(table, key[1]) <= most_rows(key):
+            rows.append(as_rows(table, key[0], key[1]))
         else:
             tables[key] = table
     kinds = dict.fromkeys(piece.kind for piece in rows)
-    rows = [StoredRows.joined([piece for piece in rows if piece.kind == kind]) for kind in kinds]
+    rows = with_joint_keys(host_backend(), rows) if state.is_grouped else rows
+    rows = [
+        StoredRows.joined([piece for piece in rows if piece.kind == kind], host_backend().joined)
+        for kind in kinds
+    ]
     return replace(state, tables=tables, rows=rows)
 
 
-def _as_few_rows(table: Array, key: TableKey) -> StoredRows | None:
-    """None if they would take more room. With weights, each cell is one row."""
-    (name, weighted), tasks = key, table.reshape(-1, table.shape[-2] * 2)
-    length = int((np.count_nonzero(tasks, axis=1) if weighted else tasks.sum(axis=1)).max())
-    if length > most_rows(key):
-        return None
-    dtype, shape = DTYPES[name], (len(tasks), length)
+def _most_rows_in(table: Array, are_cells: bool) -> int:
+    tasks = table.reshape(-1, table.shape[-2] * 2)
+    return int((np.count_nonzero(tasks, axis=1) if are_cells else tasks.sum(axis=1)).max())
+
+
+def as_rows(table: Array, name: str, weighted: bool) -> StoredRows:
+    """A histogram's rows. If they are to be `weighted`, each cell is just one."""
+    tasks, dtype = table.reshape(-1, table.shape[-2] * 2), DTYPES[name]
+    shape = len(tasks), _most_rows_in(table, weighted)
     bits = keys.UNSIGNED[dtype.itemsize]
     weights = np.zeros(shape) if weighted else None
     rows = StoredRows(np.full(shape, -1, np.int8), np.zeros(shape, bits), weights, name)
     for task, masses in enumerate(tasks):
-        cells = np.flatnonzero(masses)
+        cells = np.flatnonzero(masses != 0)
         if weights is None:
             cells = cells.repeat(masses[cells])
         else:

@@ -3,8 +3,9 @@
 NumPy's functions dispatch to CuPy when given its arrays, so the formulas are written once.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from numbers import Integral
 from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -79,6 +80,26 @@ def map_blocks(
         return [function(slice(0, length))]
     blocks = [slice(start, min(start + size, length)) for start in range(0, length, size)]
     return parallel_map(function, blocks, threads_for(length) if threaded and on_host(array) else 1)
+
+
+def exact_array(numbers: Sequence[Any]) -> Array:
+    """`np.array`, unless that would round an integer. They are then uint64, or else objects."""
+    array = np.array(numbers)
+    if array.dtype.kind != "f" or not (abs(array) >= np.float64(2**53)).any():
+        return array
+    given = np.array(numbers, object)
+    integers = [int(number) for number in given.flat if isinstance(number, Integral)]
+    if len(integers) == given.size and min(integers) >= 0:
+        return np.array(integers, np.uint64).reshape(given.shape)
+    return array if all(number == float(number) for number in integers) else given
+
+
+def are_last(ordered: Array) -> Array:
+    """Which values end a run of equal ones."""
+    is_end = np.empty_like(ordered, bool)
+    np.not_equal(ordered[1:], ordered[:-1], out=is_end[:-1])
+    is_end[-1:] = True
+    return is_end
 
 
 def check_total(total: float) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 from gpumetrics._metrics.arrays import Array, Value
 
 Average: TypeAlias = Literal["macro", "weighted", "rows", "micro"]
+Axes: TypeAlias = int | tuple[int, ...] | None
 
 
 def check_average(average: object) -> None:
@@ -21,7 +22,7 @@ def weights_for(average: Average, counts: Any) -> Value:
     return 1 if average == "macro" else counts.positives if average == "weighted" else counts.total
 
 
-def mean(values: Array, weights: Value, axis: int | tuple[int, ...] | None) -> Value:
+def mean(values: Array, weights: Value, axis: Axes) -> Value:
     """Of the values that are defined, or NaN if none of those has any weight."""
     weights = np.where(np.isnan(values), 0.0, weights)
     with np.errstate(invalid="ignore"):

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Self, overload
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpumetrics._metrics.arrays import Value
+from gpumetrics._metrics.arrays import Value, like
 from gpumetrics._metrics.averages import Average, check_average, mean, weights_for
 from gpumetrics._metrics.cells import NAMES, Cells
 from gpumetrics._metrics.metric import (
@@ -250,6 +250,38 @@ class Counts(Cells[Number]):
         if not 0 <= beta < math.inf:
             raise ValueError(f"beta must be finite and non-negative, not {beta!r}.")
         return self._evaluate(lambda counts: counts._f_score(float(beta) ** 2))
+
+    @overload
+    def net_benefit(self, p: float) -> Number: ...
+    @overload
+    def net_benefit(self, p: ArrayLike) -> Numbers: ...
+    @untraced
+    def net_benefit(self, p: ArrayLike) -> Value:
+        """The true positives for each row, less the false ones at their cost, as in decision curves.
+
+        Args:
+            p: The probability of being positive at which acting and not acting are equally good,
+                from 0 to below 1. A sequence has one for each entry along the counts' last axis.
+
+        Returns:
+            tp / n - fp / n x p / (1 - p), where n is the total (Vickers and Elkin, 2006).
+
+        Raises:
+            ValueError: If `p` is out of range, or its length is not that of the last axis.
+
+        >>> Counts(tp=30, fp=20, fn=10, tn=40).net_benefit(0.2)
+        0.25
+        """
+        risk = np.asarray(p.tolist() if hasattr(p, "tolist") else p, np.float64)
+        if not ((risk >= 0) & (risk < 1)).all():
+            raise ValueError(f"p must be at least 0 and below 1, not {p!r}.")
+        if risk.ndim and self.shape and risk.shape != self.shape[-risk.ndim :]:
+            raise ValueError(f"p has shape {risk.shape}, but the counts have shape {self.shape}.")
+        hits = self._evaluate(lambda counts: counts.tp / counts.total)
+        alarms = self._evaluate(lambda counts: counts.fp / counts.total)
+        odds = risk / (1 - risk) if risk.ndim else float(risk / (1 - risk))
+        with self._scope():
+            return hits - alarms * (like(hits, odds) if risk.ndim and self.shape else odds)
 
     def _f_score(self, miss_cost: float) -> Value:
         hits = (1 + miss_cost) * self.tp

@@ -5,6 +5,8 @@ from __future__ import annotations
 from functools import cached_property
 from typing import Any, overload
 
+from numpy.typing import ArrayLike
+
 from gpumetrics._docstrings import documented
 from gpumetrics._metrics import areas
 from gpumetrics._metrics.arrays import (
@@ -13,7 +15,6 @@ from gpumetrics._metrics.arrays import (
     read_only,
 )
 from gpumetrics._metrics.counts import Counts
-from gpumetrics._metrics.midpoints import best_on
 from gpumetrics._metrics.stored_curve import StoredCurve
 from gpumetrics._metrics.thresholds import ThresholdLike
 from gpumetrics._metrics.tuning import (
@@ -126,6 +127,29 @@ class Curve:
         """
         return self._stored.at(threshold)
 
+    @overload
+    def top(self, k: float) -> Counts[float]: ...
+    @overload
+    def top(self, k: ArrayLike) -> Counts[Numbers]: ...
+    @untraced
+    def top(self, k: ArrayLike) -> Counts:
+        """The counts when the `k` highest scores are flagged, or fewer if that would cut a tie.
+
+        Args:
+            k: A number of rows, or with weights an amount of weight. A sequence gives counts at each.
+
+        Returns:
+            `Counts` on the host, whose `precision` is the precision at k.
+
+        Raises:
+            ValueError: If `k` is negative or NaN, or without weights is not a whole number.
+
+        >>> import gpumetrics as gm
+        >>> gm.curve([1, 0, 1, 0], [0.9, 0.7, 0.7, 0.1]).top([1, 2, 3]).predicted_positives
+        array([1, 1, 3])
+        """
+        return self._stored.top(k)
+
     @untraced
     @documented(GOAL_OPTIONS)
     def best(
@@ -144,7 +168,7 @@ class Curve:
         Raises:
             ValueError: If there is no such metric, or a bound is NaN.
         """
-        return best_on(self._stored, Goal(metric, at_least, at_most), midpoint)
+        return self._stored.best(Goal(metric, at_least, at_most), midpoint).as_point()
 
     @untraced
     def to_numpy(self) -> Curve:

@@ -9,24 +9,25 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from gpumetrics._metrics import areas, windows
 from gpumetrics._metrics.arrays import (
     Array,
     Result,
     Scope,
+    like,
     map_blocks,
     on_host,
     to_host,
 )
 from gpumetrics._metrics.counts import Counts
+from gpumetrics._metrics.search import BestPoints
 from gpumetrics._metrics.thresholds import ThresholdLike, Thresholds
 from gpumetrics._metrics.tuning import (
-    INFEASIBLE,
     Goal,
-    OperatingPoint,
 )
-from gpumetrics._metrics.windows import Window, WindowedCurve
+from gpumetrics._metrics.windows import Points, Window, WindowedCurve, best_of_curve
 
 # A shorter curve is reduced sooner on the host, copy included, than by a GPU's dozens of launches.
 SHORT = 1 << 16
@@ -107,6 +108,24 @@ class StoredCurve(WindowedCurve):
         at_cuts[:, : len(cuts)], at_cuts[:, len(cuts) :] = sums, 0
         return self.counts_from(*thresholds.in_given_order(at_cuts))
 
+    def top(self, k: ArrayLike) -> Counts:
+        most = np.asarray(k.tolist() if hasattr(k, "tolist") else k)
+        if most.dtype.kind not in "iuf":
+            raise TypeError(f"k must be a number of rows or a sequence of them, not {k!r}.")
+        are_counts = self.tp.dtype.kind == "i"
+        if not (most >= 0).all() or (are_counts and (most != np.floor(most)).any()):
+            raise ValueError(
+                f"k must be a whole number of rows from 0 up, or with weights any amount from 0 up, "
+                f"not {k!r}. For a share of the rows, multiply it by their number and round."
+            )
+        with self.scope():
+            flagged = self.tp + self.fp
+            limits = np.minimum(most.ravel().astype(np.float64), sum(self.totals)).astype(
+                flagged.dtype
+            )
+            points = to_host(flagged.searchsorted(like(flagged, limits), "right")) - 1
+        return self._take(points.reshape(most.shape))
+
     def to_numpy(self) -> Self:
         if on_host(self.tp):
             return self
@@ -124,24 +143,26 @@ class StoredCurve(WindowedCurve):
             tp, fp = self.tp.astype(np.int64), self.fp.astype(np.int64)
         return type(self)(self.thresholds, tp, fp, self.scope)
 
-    def search(self, goal: Goal) -> OperatingPoint:
+    def best(self, goal: Goal, midpoint: bool = False) -> BestPoints:
+        if len(self) > windows.FEWEST_TO_PRUNE:
+            return super().best(goal, midpoint)
+        curve = self.to_numpy()
+        return best_of_curve(curve.thresholds, curve.tp, curve.fp, self.totals, goal, midpoint)
+
+    def shortlist(self, goal: Goal) -> Points:
         if len(self) <= SHORT or goal.calls_user_code:
-            return super().search(goal)
+            return super().shortlist(goal)
         # Most windows need no visit, and on a GPU each takes dozens of launches.
         with self.scope():
-            runs = to_host(self._promising_runs(self.tp, self.fp, goal))
-        if not len(runs):
-            return INFEASIBLE
-        first, last = int(runs[0]) * windows.RUN, (int(runs[-1]) + 1) * windows.RUN
-        points = slice(first, last + 1)
-        part = StoredCurve(
-            self.thresholds[first:last],
-            self.tp[points],
-            self.fp[points],
-            self.scope,
-            self.totals,
+            runs = to_host(self._promising_runs(self.tp, self.fp, goal)).tolist() or [0]
+        first, last = runs[0] * windows.RUN, (runs[-1] + 1) * windows.RUN + 1
+        tp, fp = self.tp[first : last + 1], self.fp[first : last + 1]
+        part = StoredCurve(self.thresholds[first:last], tp, fp, self.scope, self.totals)
+        highest = StoredCurve(
+            self.thresholds[:1], self.tp[:2], self.fp[:2], self.scope, self.totals
         )
-        return WindowedCurve.search(part, goal)
+        parts = [highest, part] if first else [part]
+        return Points.joined([WindowedCurve.shortlist(one, goal) for one in parts])
 
     def map_windows(
         self, function: Callable[[Window], Result], threaded: bool = True

@@ -1,7 +1,5 @@
 """Thinning a curve to a few of its exact points, for plots and for resampling."""
 
-from collections.abc import Callable
-
 import numpy as np
 
 from gpumetrics._metrics.arrays import Array, like, to_host
@@ -34,8 +32,7 @@ def thin(
         reaching = _reaching(window.tp, window.fp, targets)
         return np.concatenate([reaching, reaching - 1])
 
-    found = some_points(curve, candidates)
-    thresholds, tp, fp = found.thresholds, found.tp, found.fp
+    thresholds, tp, fp = curve.some_points(candidates).from_origin()
     kept = np.unique(np.concatenate([[0, len(tp) - 1], _reaching(tp, fp, targets)]))
     # Where one score makes most of the way from the last point, as in a tie, keep its start too.
     after, before = kept[1:], kept[:-1]
@@ -44,18 +41,6 @@ def thin(
     ]
     kept = np.union1d(kept, after[is_step[0] | is_step[1]] - 1)
     return StoredCurve(thresholds[kept[1:] - 1], tp[kept], fp[kept])
-
-
-def some_points(curve: WindowedCurve, wanted: Callable[[Window], Array]) -> StoredCurve:
-    """A host curve of each window's last point, and those at the host positions `wanted`."""
-
-    def read(window: Window) -> tuple[Array, Array, Array]:
-        at = np.unique(np.concatenate([wanted(window), [0, len(window.tp) - 1]]))[1:]
-        return window.thresholds_at(at), to_host(window.tp[at]), to_host(window.fp[at])
-
-    found = curve.map_windows(read) or [(np.zeros(0), np.zeros(0, int), np.zeros(0, int))]
-    thresholds, tp, fp = map(np.concatenate, zip(*found, strict=True))
-    return StoredCurve(thresholds, np.insert(tp, 0, 0), np.insert(fp, 0, 0))
 
 
 def _targets(steps: int, total: float, centre: float | None, error: float) -> Array:

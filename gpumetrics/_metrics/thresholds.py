@@ -94,15 +94,23 @@ class Paired(Bins):
     def __init__(self, each: Array) -> None:
         """A threshold of NaN was not feasible, and its segment counts nothing."""
         self._each = each
-        self.thresholds = Thresholds(np.where(each != each, math.inf, each))
+
+    def cuts(self, dtype: np.dtype) -> tuple[Array, Array]:
+        """As `Thresholds.cuts_as_given`. No score reaches a threshold that is not feasible."""
+        is_feasible = self._each == self._each
+        each = np.where(is_feasible, self._each, 0)  # inf would turn large integers into floats
+        if each.dtype.kind == "f" and dtype.kind not in "iu":
+            with np.errstate(over="ignore"):
+                return each.astype(comparison_dtype(dtype)), is_feasible
+        cuts, is_reachable = Thresholds(each).cuts_as_given(dtype)
+        return cuts, is_reachable & is_feasible
 
     def of_segments(self, segments: slice) -> "Paired":
-        return (
-            self if len(self._each[segments]) == len(self._each) else Paired(self._each[segments])
-        )
+        return Paired(self._each[segments])
 
     def of_segment(self, segment: int) -> Thresholds:
-        return Thresholds(self.thresholds.values[segment])
+        threshold = self._each.item(segment)
+        return Thresholds(threshold if threshold == threshold else math.inf)
 
     def counts(self, table: Array) -> Counts:
         is_feasible = (self._each == self._each).reshape(*table.shape[:-2], 1, 1)

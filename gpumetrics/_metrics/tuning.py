@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from copy import deepcopy
+from dataclasses import dataclass, replace
 from numbers import Real
 from operator import ge, le
 from typing import Any, Generic, TypeAlias
 
 import numpy as np
 
-from gpumetrics._metrics.arrays import Array, Value
+from gpumetrics._metrics.arrays import Array, Value, exact_array
 from gpumetrics._metrics.cells import NAMES
 from gpumetrics._metrics.counts import Counts, cells_of, counts_from_arrays, unchecked_counts
 from gpumetrics._metrics.group_keys import as_keys, plain_keys
 from gpumetrics._metrics.metric import HIGHER, named_metric
+from gpumetrics._metrics.names import Names, check_order
 from gpumetrics._types import Flag, Flags, Number, Numbers
 from gpumetrics._untraced import untraced
 
@@ -61,17 +63,20 @@ class OperatingPoint(Generic[Number, Flag]):
     """Whether any threshold met the bounds and gave the metric a value."""
     groups: Numbers | None = None
     """The keys along the last axis, if there were groups."""
+    names: Names | None = None
+    """The names of the models, and of the parts of a key, if they came from data frames. Frames
+    that have them in another order are refused."""
 
     @untraced
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, OperatingPoint):
             return NotImplemented
-        return self.to_dict() == other.to_dict()
+        return replace(self, names=None).to_dict() == replace(other, names=None).to_dict()
 
     def __repr__(self) -> str:
         # NumPy would round the thresholds, and typed back they would flag other rows.
         with np.printoptions(floatmode="unique"):
-            shown = ", ".join(f"{name}={value!r}" for name, value in vars(self).items())
+            shown = ", ".join(f"{k}={v!r}" for k, v in vars(self).items() if k != "names" or v)
         return f"OperatingPoint({shown})"
 
     def __hash__(self) -> int:
@@ -97,7 +102,7 @@ class OperatingPoint(Generic[Number, Flag]):
             "feasible": _saved(self.feasible),
             "counts": dict(zip(NAMES, map(_saved, cells_of(self.counts)), strict=True)),
             "groups": None if self.groups is None else plain_keys(self.groups),
-        }
+        } | ({"names": deepcopy(self.names)} if self.names else {})
 
     @classmethod
     def from_dict(cls, saved: Mapping[str, Any]) -> OperatingPoint:
@@ -118,6 +123,7 @@ class OperatingPoint(Generic[Number, Flag]):
             )
             cells = [np.asarray(_loaded(saved["counts"][name])) for name in NAMES]
             groups = None if saved["groups"] is None else as_keys(saved["groups"])
+            names = {what: list(given) for what, given in dict(saved.get("names", {})).items()}
         except (KeyError, TypeError, ValueError) as error:
             raise ValueError(
                 f"saved is not what OperatingPoint.to_dict() gives: {error!r}."
@@ -125,15 +131,25 @@ class OperatingPoint(Generic[Number, Flag]):
         shapes = {np.shape(field) for field in (threshold, value, feasible, *cells)}
         if len(shapes) > 1 or (groups is not None and groups.shape != cells[0].shape[-1:]):
             raise ValueError("saved has fields of different shapes. Load an intact copy.")
-        return cls(threshold, value, counts_from_arrays(*cells), feasible, groups)
+        return cls(threshold, value, counts_from_arrays(*cells), feasible, groups, names or None)
 
 
 OnePoint: TypeAlias = OperatingPoint[float, bool]
 ManyPoints: TypeAlias = OperatingPoint[Numbers, Flags]
 
 
-def paired_thresholds(point: OperatingPoint, tasks: tuple[int, ...], keys: Array | None) -> Array:
-    """The thresholds for models of this shape and, if given, for the groups with these keys."""
+def paired_thresholds(
+    point: OperatingPoint,
+    tasks: tuple[int, ...],
+    keys: Array | None,
+    names: Names,
+    is_strict: bool = True,
+) -> Array:
+    """The thresholds for models of this shape and, if given, for the groups with these keys.
+
+    A key that was not tuned for raises, or without `is_strict` gets any threshold.
+    """
+    check_order(names, "these rows", point.names or {}, "those that threshold was tuned on")
     thresholds = point.threshold
     tuned = thresholds.shape if point.groups is None else thresholds.shape[:-1]
     if tuned != tasks:
@@ -147,12 +163,12 @@ def paired_thresholds(point: OperatingPoint, tasks: tuple[int, ...], keys: Array
         raise ValueError("threshold was tuned for each group. Pass groups= for these rows too.")
     numbers = {key: number for number, key in enumerate(plain_keys(point.groups))}
     wanted = plain_keys(keys)
-    if unknown := [key for key in wanted if key not in numbers]:
+    if is_strict and (unknown := [key for key in wanted if key not in numbers]):
         raise ValueError(
             f"groups has {len(unknown):,} keys that threshold was not tuned for, such as "
             f"{unknown[0]!r}. Leave their rows out, or tune on rows of every group."
         )
-    return thresholds[..., [numbers[key] for key in wanted]]
+    return thresholds[..., [numbers.get(key, 0) for key in wanted]]
 
 
 def _saved(value: Value) -> Any:
@@ -168,10 +184,7 @@ def _loaded(saved: Any) -> Value:
 
     if not isinstance(saved, list):
         return number(saved)
-    exact = np.frompyfunc(number, 1, 1)(np.array(saved, object))
-    typed = np.array(exact.tolist())
-    # Large integers beside an infinity have no type but object.
-    return typed if ((typed.astype(object) == exact) | (typed != typed)).all() else exact
+    return exact_array(np.frompyfunc(number, 1, 1)(np.array(saved, object)).tolist())
 
 
 INFEASIBLE = OperatingPoint(
@@ -196,27 +209,17 @@ class Goal:
     def calls_user_code(self) -> bool:
         return self.measure.is_custom or any(bound.measure.is_custom for bound in self.bounds)
 
-    def choose(self, merits: Array, tp: Array, fp: Array) -> tuple[int, float]:
-        """The index and value of the best point, given all of them from the highest threshold."""
-        if len(merits) == 1:
-            return 0, merits.item() * self.measure.better
-        index, value = self.choose_in_rows(merits[None], tp[None], fp[None])
-        return int(index[0, 0]), float(value[0])
-
     def choose_in_rows(self, merits: Array, tp: Array, fp: Array) -> tuple[Array, Array]:
-        """The same for each row of a matrix: a column of indices, and values that may be NaN."""
+        """The best of the points in each row of a matrix, which run from the highest threshold.
+
+        It gives a column of indices, and values that may be NaN.
+        """
         ties = ties_for_best(merits)
         # Lower thresholds only add rows. So the first tie can be dominated only by one with the
         # same false positives and more true ones.
         rivals = ties & (fp == pick(fp, ties.argmax(axis=1)[:, None]))
         index = np.where(rivals, tp, -1).argmax(axis=1)[:, None]
         return index, pick(merits, index)[:, 0] * self.measure.better
-
-    def best_of(self, points: list[OperatingPoint]) -> OperatingPoint:
-        """The best among the winners of a curve's windows, given from the highest threshold."""
-        merits = np.array([point.value for point in points]) * self.measure.better
-        tp, fp = np.array([(point.counts.tp, point.counts.fp) for point in points]).T
-        return points[self.choose(merits, tp, fp)[0]]
 
     def merits(self, counts: Counts) -> Array:
         """The metric, signed so that higher is better, and NaN where a constraint fails."""
@@ -251,8 +254,11 @@ def pick(matrix: Array, column: Array) -> Array:
 
 def ties_for_best(merits: Array) -> Array:
     """Which entries of each row are within a few ulps of its highest. NaN never is."""
-    best = np.fmax(merits, -math.inf).max(axis=1, keepdims=True)
-    return merits >= best * np.where(best > 0, 1 - TIE, 1 + TIE)
+    return merits >= lowest_tie(np.fmax(merits, -math.inf).max(axis=1, keepdims=True))
+
+
+def lowest_tie(best: Array) -> Array:
+    return best * np.where(best > 0, 1 - TIE, 1 + TIE)
 
 
 class Measure:

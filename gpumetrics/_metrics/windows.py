@@ -1,6 +1,5 @@
 """What can be read from a curve a window at a time, so that it need never be held whole."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import nullcontext
@@ -11,13 +10,15 @@ import numpy as np
 from gpumetrics._metrics.areas import Area, Sum, Totals
 from gpumetrics._metrics.arrays import Array, Result, Scope, check_total, to_host
 from gpumetrics._metrics.counts import Counts, counts_from_arrays
-from gpumetrics._metrics.tuning import INFEASIBLE, Goal, OperatingPoint, ties_for_best
+from gpumetrics._metrics.ragged import CurveBlock
+from gpumetrics._metrics.search import BestPoints, search
+from gpumetrics._metrics.tuning import Goal, ties_for_best
 
 ThresholdsAt: TypeAlias = Callable[[Array], Array]
 
 # Bounds on runs of this many points say which runs are worth searching.
 RUN = 128
-_FEWEST_RUNS = 64
+FEWEST_TO_PRUNE = 64 * RUN
 
 
 class Window(NamedTuple):
@@ -29,14 +30,35 @@ class Window(NamedTuple):
     """From positions in `tp`, from 1 up, to host thresholds."""
 
 
-class _Contenders(NamedTuple):
-    """A window's best points. The curve's best are among those of all windows."""
+class Points(NamedTuple):
+    """Some of a curve's points, on the host, from the highest threshold and without the origin."""
 
-    merits: Array
+    thresholds: Array
     tp: Array
     fp: Array
-    positions: Array
-    thresholds_at: ThresholdsAt
+
+    @classmethod
+    def joined(cls, parts: list["Points"]) -> "Points":
+        parts = [part for part in parts if len(part.tp)] or parts or [_NO_POINTS]
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def from_origin(self) -> tuple[Array, Array, Array]:
+        """The thresholds, and tp and fp with a 0 before each."""
+        return self.thresholds, np.concatenate([[0], self.tp]), np.concatenate([[0], self.fp])
+
+    def best(self, goal: Goal, midpoint: bool, totals: Totals) -> BestPoints:
+        return best_of_curve(*self.from_origin(), totals, goal, midpoint)
+
+
+_NO_POINTS = Points(np.zeros(0), np.zeros(0, np.int64), np.zeros(0, np.int64))
+
+
+def best_of_curve(
+    thresholds: Array, tp: Array, fp: Array, totals: Totals, goal: Goal, midpoint: bool
+) -> BestPoints:
+    """The best of some points on the host, whose tp and fp begin at the origin."""
+    block = CurveBlock(tp, fp, np.array([0, len(tp)]), lambda at: thresholds[at - 1])
+    return search(block, goal, midpoint, totals)
 
 
 class WindowedCurve(ABC):
@@ -65,41 +87,39 @@ class WindowedCurve(ABC):
         positives, negatives = self.totals
         return counts_from_arrays(tp, fp, positives - tp, negatives - fp, scope=scope)
 
-    def search(self, goal: Goal) -> OperatingPoint:
-        found = self.map_windows(lambda w: self._contenders(w, goal), not goal.calls_user_code)
-        found = [contenders for contenders in found if len(contenders.merits)]
-        if not found:
-            return INFEASIBLE
-        with self.scope():
-            merits, tp, fp = (np.concatenate([window[i] for window in found]) for i in range(3))
-            index, value = goal.choose(merits, tp, fp)
-            counts = self.counts_from(to_host(tp[index]), to_host(fp[index]))
-            for window in found:
-                if index < len(window.merits):
-                    break
-                index -= len(window.merits)
-            position = to_host(window.positions[index : index + 1])
-            threshold = window.thresholds_at(position).item() if position else math.inf
-        return OperatingPoint(threshold, value, counts, feasible=True)
+    def some_points(self, wanted: Callable[[Window], Array], threaded: bool = True) -> Points:
+        """Each window's last point, and those at the host positions that `wanted` gives."""
 
-    def _contenders(self, window: Window, goal: Goal) -> _Contenders:
-        tp, fp, positions = window.tp, window.fp, None
+        def read(window: Window) -> Points:
+            at = np.unique(np.concatenate([wanted(window), [0, len(window.tp) - 1]]))[1:]
+            return Points(window.thresholds_at(at), to_host(window.tp[at]), to_host(window.fp[at]))
+
+        return Points.joined(self.map_windows(read, threaded))
+
+    def best(self, goal: Goal, midpoint: bool = False) -> BestPoints:
+        return self.shortlist(goal).best(goal, midpoint, self.totals)
+
+    def shortlist(self, goal: Goal) -> Points:
+        """A few points, among which a search finds what it would among all."""
+        return self.some_points(lambda w: self._contenders(w, goal), not goal.calls_user_code)
+
+    def _contenders(self, window: Window, goal: Goal) -> Array:
+        """The positions of a window's first point, its best ones, and the one after each."""
+        tp, fp = window.tp, window.fp
         if goal.calls_user_code:
             tp, fp = to_host(tp), to_host(fp)
-        elif len(tp) > _FEWEST_RUNS * RUN:
+        positions: Array = None
+        if not goal.calls_user_code and len(tp) > FEWEST_TO_PRUNE:
             runs = self._promising_runs(tp, fp, goal)
-            inside = (runs[:, None] * RUN + np.ones_like(runs, shape=RUN).cumsum()).reshape(-1)
-            positions = np.concatenate(
-                [np.zeros_like(runs, shape=1), np.minimum(inside, len(tp) - 1)]
-            )
-            tp, fp = tp.take(positions), fp.take(positions)
-        merits = goal.merits(self.counts_from(tp, fp))
+            inside = runs[:, None] * RUN + np.ones_like(runs, shape=RUN).cumsum()
+            positions = np.minimum(inside.reshape(-1), len(tp) - 1)
+        at = slice(1, None) if positions is None else positions
+        merits = goal.merits(self.counts_from(tp[at], fp[at]))
+        if not len(merits):
+            return np.ones(1, np.int64)
         ties = np.flatnonzero(ties_for_best(merits[None]))
-        if len(ties) and ties[0] == 0 and not _may_flag_nothing(window):
-            merits[0] = math.nan
-            ties = np.flatnonzero(ties_for_best(merits[None]))
-        positions = ties if positions is None else positions[ties]
-        return _Contenders(merits[ties], tp[ties], fp[ties], positions, window.thresholds_at)
+        ties = to_host(ties + 1 if positions is None else positions[ties])
+        return np.concatenate([[1], ties, np.minimum(ties + 1, len(tp) - 1)])
 
     def _promising_runs(self, tp: Array, fp: Array, goal: Goal) -> Array:
         """The numbers of those that may hold a best point, or start from one."""
@@ -111,9 +131,3 @@ class WindowedCurve(ABC):
         )
         with np.errstate(invalid="ignore"):
             return np.flatnonzero(goal.may_hold_best(corners))
-
-
-def _may_flag_nothing(window: Window) -> bool:
-    """Whether threshold inf gives the window's first entry, as it does not with a score of inf."""
-    is_origin = not (window.tp[0] or window.fp[0])
-    return is_origin and window.thresholds_at(np.ones(1, int)).item() != math.inf

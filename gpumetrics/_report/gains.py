@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gpumetrics._metrics.arrays import Array, like, to_host
-from gpumetrics._metrics.thinning import some_points
+from gpumetrics._metrics.stored_curve import StoredCurve
 from gpumetrics._metrics.windows import Window, WindowedCurve
 
 _BANDS = 10
@@ -28,7 +28,7 @@ def gains_table(curve: WindowedCurve, total: float) -> dict[str, list[Any]]:
         flagged = (window.tp + window.fp).astype(np.float64)
         return to_host(np.searchsorted(flagged, like(flagged, inside)))
 
-    points = some_points(curve, band_ends)
+    points = StoredCurve(*curve.some_points(band_ends).from_origin())
     ends = np.union1d(points.counts.predicted_positives.searchsorted(tenths), [len(points) - 1])
     counts = points.counts[ends]
     rows, positives = (np.diff(sums, prepend=0) for sums in (counts.predicted_positives, counts.tp))

@@ -53,7 +53,12 @@ def segment_tables(
         groups = {getattr(groups, "name", None) or None: groups}
     tables: dict[Hashable, dict[str, list[Any]]] = {name: {} for name in thresholds}
     for by, keys in groups.items():
-        grouping = Groups(_with_missing(keys), columns.length, columns.backend, most=MOST_SEGMENTS)
+        grouping = Groups(_with_missing(keys), columns.length, columns.backend)
+        if len(grouping.keys) > MOST_SEGMENTS:
+            raise ValueError(
+                f"groups has {len(grouping.keys):,} keys, but the limit here is {MOST_SEGMENTS:,}. "
+                "Merge the rare ones."
+            )
         segments = [str(key) if key is MISSING else key for key in grouping.keys.tolist()]
         with progress(len(segments), "segment") as bar:
             for number, sample in columns.by_group(grouping):

@@ -200,5 +200,5 @@ def _for_each_segment(threshold: Any, tasks: tuple[int, ...], keys: Array | None
                 "threshold is an OperatingPoint that is not feasible for every task and group. "
                 "Leave those out, or loosen its constraints."
             )
-        return paired_thresholds(threshold, tasks, keys).ravel().tolist()
+        return paired_thresholds(threshold, tasks, keys, {}).ravel().tolist()
     return [threshold] * (math.prod(tasks) * (1 if keys is None else len(keys)))

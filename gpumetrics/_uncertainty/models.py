@@ -72,7 +72,7 @@ class Model(ABC):
 
     def best(self, goal: Goal) -> OperatingPoint:
         if goal not in self._best:
-            self._best[goal] = self.curve().search(goal)
+            self._best[goal] = self.curve().best(goal).as_point()
         return self._best[goal]
 
     def thinned_curve(self, counts: Counts) -> StoredCurve:

@@ -11,7 +11,7 @@ from gpumetrics._metrics.arrays import Array, running_sums, to_host
 from gpumetrics._metrics.catalogue import PointMetric, Positions
 from gpumetrics._metrics.counts import Counts, cells_of, counts_from_arrays, unchecked_counts
 from gpumetrics._metrics.metric import HIGHER, Metric
-from gpumetrics._metrics.thinning import some_points
+from gpumetrics._metrics.stored_curve import StoredCurve
 from gpumetrics._metrics.thresholds import Thresholds
 from gpumetrics._metrics.tuning import INFEASIBLE, Goal, pick
 from gpumetrics._metrics.windows import Window
@@ -166,7 +166,7 @@ class PointFit(Fit):
                 at = float(metric.positions(curve.counts_from(window.tp[None], window.fp[None]))[0])
             return _either_side(at).clip(0, len(window.tp) - 1)
 
-        thinned = some_points(curve, near)
+        thinned = StoredCurve(*curve.some_points(near).from_origin())
         value, counts, thresholds = metric.of_curve(thinned), INFEASIBLE.counts, [math.inf]
         if not math.isnan(value):
             curves = thinned.counts_from(thinned.tp[None], thinned.fp[None])

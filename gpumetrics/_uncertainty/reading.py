@@ -16,6 +16,7 @@ from gpumetrics._inputs.faults import missing_scores_of
 from gpumetrics._inputs.groups import Groups
 from gpumetrics._inputs.labels import are_positive, plain_label
 from gpumetrics._inputs.missing import find_missing, without
+from gpumetrics._inputs.names import plain_names
 from gpumetrics._inputs.rows import Batch, NanPolicy
 from gpumetrics._inputs.shapes import Axis, Layout
 from gpumetrics._metrics.arrays import Array, check_total, on_host
@@ -286,7 +287,13 @@ def thresholds_by_model(
 ) -> dict[Hashable, Thresholds]:
     """From one threshold for all, a mapping, or a point that was tuned on the same matrix."""
     if isinstance(threshold, OperatingPoint) and threshold.counts.shape:
-        threshold = dict(zip(names, paired_thresholds(threshold, (len(names),), None), strict=True))
+        threshold = dict(
+            zip(
+                names,
+                paired_thresholds(threshold, (len(names),), None, {"tasks": plain_names(names)}),
+                strict=True,
+            )
+        )
     if not isinstance(threshold, Mapping):
         threshold = dict.fromkeys(names, threshold)
     if absent := [name for name in wanted if name not in threshold]:

@@ -13,7 +13,7 @@ import numpy as np
 from gpumetrics._backends.protocol import Backend, Column, Rows
 from gpumetrics._backends.rowwise import as_float64, dense_ranks
 from gpumetrics._backends.sums import add_at, gram_matrix, sums_by_cell
-from gpumetrics._inputs.arrays import adopt
+from gpumetrics._inputs.arrays import adopt, on_backend
 from gpumetrics._metrics.arrays import Array, dot, map_blocks, to_host
 from gpumetrics._uncertainty.design import Clustering, Design, Moments, ratio
 
@@ -215,14 +215,6 @@ class Sample:
 
         sums = sums_by_cell(self.positive, in_cluster, self.cluster_count * cells, amount_of)
         return sums.reshape(-1, cells)
-
-
-def on_backend(backend: Backend, column: Column, rows: Array | None = None) -> Column:
-    """A column, or some of its rows, where the backend works."""
-    with backend.scope():
-        values = backend.array(column)
-        values = values if rows is None else values.take(rows)
-    return adopt(values, "")[0].view(column.dtype)
 
 
 def of_class(positive: Array, pair: Array) -> Array:

@@ -77,7 +77,7 @@ class Scored:
         if self.scores.shape[0] < LONG:
             return self.curve().area(area)
         batch = self._checked_batch()
-        value, audit = batch.audited(batch.backend.area, area)
+        value, audit = batch.audited(batch.backend.areas, area)
         if audit.bad_weights or math.isnan(value):
             tabulate_one(self._truth, self._weights)  # raises if the weights are at fault
         return value

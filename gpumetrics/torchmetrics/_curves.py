@@ -8,7 +8,6 @@ from typing import Any, TypeAlias
 import numpy as np
 import torch
 
-from gpumetrics._backends.audit import Audit
 from gpumetrics._metrics import areas
 from gpumetrics._metrics.arrays import Array
 from gpumetrics._metrics.averages import mean
@@ -209,14 +208,13 @@ def _threshold(value: float, points: Points) -> Array:
 
 def calibration_error(reading: KeptRows, metric: Any) -> float:
     """As in torchmetrics, a probability of exactly 1 has a bin of its own."""
-    backend, rows = reading.contents.backend, reading.contents.rows()
     edges = read_edges(metric.n_bins)
     binning = Reliability((*edges, 1.0), False, 0.0)
     try:
-        table = binning.calibration(backend.count(rows, binning, Audit()), weighted=True)
+        table = binning.calibration(reading.segments.tables(binning), weighted=True)
     except ValueError:  # some lie outside [0, 1]
         binning = Reliability(edges, True, 0.0)
-        table = binning.calibration(backend.count(rows, binning, Audit()), weighted=True)
+        table = binning.calibration(reading.segments.tables(binning), weighted=True)
     filled = table.count > 0
     gaps, counts = abs(table.predicted - table.observed)[filled], table.count[filled]
     if metric.norm == "max" or not len(gaps):

@@ -16,30 +16,32 @@ from gpumetrics._backends.audit import Audit
 from gpumetrics._backends.choice import BackendName
 from gpumetrics._inputs.faults import raise_if_interrupted
 from gpumetrics._inputs.shapes import Axis
-from gpumetrics._meters.contents import Contents
 from gpumetrics._meters.curve import CurveMeter
 from gpumetrics._meters.meter import Meter, TableMeter
 from gpumetrics._metrics.arrays import Array
 from gpumetrics._metrics.counts import Counts, cells_of, counts_from_arrays
 from gpumetrics._metrics.stored_curve import StoredCurve
 from gpumetrics._metrics.thresholds import Thresholds
+from gpumetrics._segments import Segments
 
 
 @dataclass
 class KeptRows:
     """Each label's rows. They are sorted, and written out as whole curves, only on demand."""
 
-    contents: Contents
+    segments: Segments
     labels: int | None
 
     @cached_property
     def ranked(self) -> list[Any]:
-        ranked = self.contents.windowed_curves()
-        return (ranked or [_NO_ROWS] * self.labels) if self.labels else [ranked]
+        if not self.labels:
+            return [self.segments.windowed_curve()]
+        each = map(self.segments.part, range(self.segments.batch.shape[0]))
+        return [label.windowed_curve() for label in each] or [_NO_ROWS] * self.labels
 
     @cached_property
     def pooled(self) -> "KeptRows":
-        return KeptRows(self.contents.pooled(), None)
+        return KeptRows(self.segments.pooled(), None)
 
     @cached_property
     def curves(self) -> list[StoredCurve]:
@@ -180,8 +182,8 @@ class _InTorchmetricsWords(Meter):
 
 
 class RowMeter(_InTorchmetricsWords, CurveMeter):
-    def compute(self) -> Contents:
-        return self._contents()
+    def compute(self) -> Segments:
+        return self._segments(self._checked_state())
 
 
 class CutMeter(_InTorchmetricsWords, TableMeter):
@@ -197,7 +199,7 @@ class CutMeter(_InTorchmetricsWords, TableMeter):
         self._bins = _cuts(tuple(thresholds), is_strict)
 
     def compute(self) -> Counts:
-        return self._bins.counts(self._table(self._checked_state()))
+        return self._bins.counts(self._total(self._checked_state()).table)
 
     def _settings(self) -> dict[str, Any]:
         return {"meter": "CutMeter", **self._cut_settings, **super()._settings()}

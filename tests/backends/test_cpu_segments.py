@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 
 import gpumetrics as gm
-from gpumetrics._backends.cpu import choosing, segments, sorting
-from gpumetrics._backends.cpu.backend import NUMPY
-from gpumetrics._backends.cpu.segments import SMALL
+from gpumetrics._backends.cpu import backend, segments, sorting
+from gpumetrics._backends.cpu.backend import NUMPY, SMALL
 from gpumetrics._metrics.areas import Folded, PartialRocArea
 from tests import oracle
 from tests.support import BFLOAT16, cells, model
@@ -66,7 +65,7 @@ def assert_areas_are_those_of_each_group(given, groups):
 @pytest.mark.parametrize("variant", VARIANTS)
 @pytest.mark.parametrize("kind", SCORES)
 def test_areas_of_groups_are_those_of_each_to_the_bit(kind, variant):
-    sizes = [*range(1, 12), 7, 7, 130, 130, *around(sorting.SHORTEST_ORDER, SMALL), SMALL, 9000]
+    sizes = [*range(1, 12), 7, 7, 130, 130, *around(4096, SMALL), SMALL, 9000]
     groups = shuffled_groups(sizes)
     assert_areas_are_those_of_each_group(columns(len(groups), kind, variant), groups)
 
@@ -74,7 +73,9 @@ def test_areas_of_groups_are_those_of_each_to_the_bit(kind, variant):
 @pytest.mark.parametrize("variant", VARIANTS)
 @pytest.mark.parametrize("kind", ["logits", "heavy ties and both zeros", "float16"])
 def test_long_groups_beside_short_ones(kind, variant):
-    groups = shuffled_groups([3, *around(segments.SHORT_NARROW, segments.SHORT), 50])
+    groups = shuffled_groups(
+        [3, *around(segments.SHORT_WEIGHTED, backend.FEWEST_FOR_HISTOGRAM), 50]
+    )
     assert_areas_are_those_of_each_group(columns(len(groups), kind, variant), groups)
 
 
@@ -147,9 +148,9 @@ def test_partial_areas_of_many_curves_are_rounded_once(max_fpr, standardized):
 )
 @pytest.mark.parametrize("kind", ["logits", "light ties", "float64 of every size", "int32"])
 @pytest.mark.parametrize("variant", ["plain", "float64 weights and where"])
-def test_pruned_searches_find_each_groups_best_point(goal, kind, variant, monkeypatch):
-    monkeypatch.setattr(choosing, "_FEWEST_RUNS", 1)
-    groups = shuffled_groups([1, 2, *around(choosing.RUN), 700, 3000, 3000])
+def test_a_block_and_a_shortlist_give_the_same_best_point(goal, kind, variant, monkeypatch):
+    monkeypatch.setattr("gpumetrics._metrics.windows.FEWEST_TO_PRUNE", 1)
+    groups = shuffled_groups([1, 2, *around(128), 700, 3000, 3000])
     given = columns(len(groups), kind, variant)
     for midpoint in (False, True):
         points = gm.best_threshold(**given, **goal, midpoint=midpoint, groups=groups)
@@ -163,7 +164,7 @@ def test_pruned_searches_find_each_groups_best_point(goal, kind, variant, monkey
 
 @pytest.mark.parametrize("variant", ["plain", "float32 weights"])
 def test_a_function_may_keep_the_counts_that_it_is_given(variant, monkeypatch):
-    monkeypatch.setattr(segments, "BLOCK_BYTES", 1 << 19)
+    monkeypatch.setattr(segments, "BLOCK_ROWS", 1 << 13)
     seen = []
 
     def keep(counts):
@@ -193,9 +194,10 @@ KEYS = {
 
 @pytest.mark.parametrize("kind", KEYS)
 @pytest.mark.parametrize("length", [0, 1, 300, 270_001])
-def test_a_grouping_is_numpys(kind, length):
+@pytest.mark.parametrize("counting", [False, True])
+def test_a_grouping_is_numpys(kind, length, counting):
     codes = KEYS[kind](np.random.default_rng(0).zipf(1.5, length) % 50)
-    grouping = NUMPY.group(codes)
+    grouping = NUMPY.group(codes, counting)
     distinct, numbers, sizes = np.unique(codes, return_inverse=True, return_counts=True)
     assert grouping.codes.dtype == codes.dtype
     np.testing.assert_array_equal(grouping.codes, distinct)
@@ -263,7 +265,7 @@ def test_a_curve_of_one_block_has_the_scores_as_thresholds(kind):
 )
 def test_words_that_look_like_any_floats_are_sorted(lowest, highest):
     ends = np.array([lowest % (1 << 64), highest % (1 << 64)], np.uint64)
-    words = np.random.default_rng(0).integers(*ends, sorting.SHORTEST_ORDER, np.uint64)
+    words = np.random.default_rng(0).integers(*ends, sorting.FEWEST_AS_FLOATS, np.uint64)
     words[:2] = ends
     expected = np.sort(words)
     sorting.sort_words(words)

@@ -1,5 +1,6 @@
 """A meter's updates on the CPU. Each changes a table in one step, so Ctrl-C cannot tear it."""
 
+from collections.abc import Iterable
 from contextlib import nullcontext
 from copy import copy
 from typing import Any
@@ -7,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from gpumetrics._backends.audit import Audit
-from gpumetrics._backends.cpu.counting import SHORTEST_BLOCK, count_into
+from gpumetrics._backends.cpu.counting import SHORTEST_BLOCK
 from gpumetrics._backends.cpu.screening import screen, screen_matrix
+from gpumetrics._backends.cpu.segment_counting import count_into
 from gpumetrics._backends.histogram import Histogram
-from gpumetrics._backends.protocol import Rows, StoredRows
-from gpumetrics._metrics.arrays import Array
+from gpumetrics._backends.protocol import Column, Rows, StoredRows
+from gpumetrics._metrics.arrays import Array, to_host
 from gpumetrics._metrics.bins import Bins
 
 # Copying a short batch is several times quicker than counting it, so some wait and count as one.
@@ -49,19 +51,22 @@ class NumpyAccumulator:
             with np.errstate(over="ignore"):
                 table += counted
 
-    def store(self, rows: Rows, into: StoredRows, offset: int) -> None:
-        if rows.scores.ndim == 2:
-            positive, scores, weights, kept = screen_matrix(rows, self._audit, hard=False)
-            classes = positive if kept is None else np.where(kept, positive, np.int8(-1))
-        else:
+    def store(self, rows: Rows, into: StoredRows, offset: int, hard: bool = False) -> None:
+        if rows.scores.ndim == 1 and into.keys is None:
             classes, scores, weights = screen(rows, self._audit)
             if len(scores) < len(rows.scores):
                 into.classes[offset + len(scores) : offset + len(rows.scores)] = -1
+        else:  # each row must keep its place
+            positive, scores, weights, kept = screen_matrix(rows, self._audit, hard)
+            classes = positive if kept is None else np.where(kept, positive, np.int8(-1))
         slots = ..., slice(offset, offset + scores.shape[-1])
         into.classes[slots] = classes
         into.scores[slots] = scores.view(into.scores.dtype) if into.narrow else scores
         if into.weights is not None:
             into.weights[slots] = weights
+
+    def copy(self, column: Column, into: Array) -> None:
+        into[:] = to_host(column)
 
     def fold(self, pieces: list[StoredRows], bins: Histogram, table: Array) -> Array:
         for number, piece in enumerate(pieces):
@@ -85,7 +90,10 @@ class NumpyAccumulator:
     def audit(self) -> Audit:
         return copy(self._audit)
 
-    def clear_audit(self) -> None:
+    def clear(self, tables: Iterable[Array]) -> None:
+        self._waiting = []
+        for table in tables:
+            table.fill(0)
         self._audit = Audit()
 
     def _count_waiting(self) -> None:

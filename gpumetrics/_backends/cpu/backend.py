@@ -1,6 +1,5 @@
 """The backend protocol on NumPy arrays."""
 
-import math
 from contextlib import nullcontext
 
 import numpy as np
@@ -9,21 +8,12 @@ from gpumetrics._backends import keys
 from gpumetrics._backends.audit import Audit
 from gpumetrics._backends.cpu import segments
 from gpumetrics._backends.cpu.accumulator import NumpyAccumulator
-from gpumetrics._backends.cpu.choosing import best_of_curves
-from gpumetrics._backends.cpu.counting import count_into
-from gpumetrics._backends.cpu.grouping import NumpyGrouping, group_rows
+from gpumetrics._backends.cpu.grouping import NumpyGrouping
 from gpumetrics._backends.cpu.keying import widened
 from gpumetrics._backends.cpu.presorted import direction, rank_presorted
 from gpumetrics._backends.cpu.ranking import SortedRows
-from gpumetrics._backends.cpu.scratch import (
-    FOR_KEYS,
-    FOR_METRICS,
-    FOR_SUMS,
-    keep_freed,
-    with_scratch,
-)
 from gpumetrics._backends.cpu.screening import screen
-from gpumetrics._backends.cpu.segment_counting import count_groups_into
+from gpumetrics._backends.cpu.segment_counting import count_into
 from gpumetrics._backends.cpu.segments import Fields, SegmentBlock, map_segments
 from gpumetrics._backends.cpu.short import short_area, short_areas, short_curve, short_curves
 from gpumetrics._backends.cpu.small import small_area, small_curve
@@ -31,21 +21,23 @@ from gpumetrics._backends.cpu.tallying import has_few_values, sample_of, tallied
 from gpumetrics._backends.cpu.unweighted import rank_unweighted
 from gpumetrics._backends.cpu.weighted import rank_weighted
 from gpumetrics._backends.histogram import Histogram, curve_from_table
-from gpumetrics._backends.protocol import Column, Grouping, Rows
-from gpumetrics._metrics.areas import ROC, Area
-from gpumetrics._metrics.arrays import Array, to_host
-from gpumetrics._metrics.best_points import BestPoints
+from gpumetrics._backends.protocol import Column, Rows
+from gpumetrics._metrics.areas import Area
+from gpumetrics._metrics.arrays import Array, Value, to_host
 from gpumetrics._metrics.bins import Bins
-from gpumetrics._metrics.midpoints import best_on
+from gpumetrics._metrics.search import BestPoints, search
 from gpumetrics._metrics.stored_curve import StoredCurve
 from gpumetrics._metrics.thresholds import Thresholds
-from gpumetrics._metrics.tuning import Goal, OperatingPoint
+from gpumetrics._metrics.tuning import Goal
+from gpumetrics._threads import keep_freed_memory
 
 DECISION_BLOCK = 1 << 18
+# Up to this many unweighted rows, keys and blocks cost more than they save.
+SMALL = 3000
+# From this many, a histogram of 16-bit scores is quicker than a sort.
+FEWEST_FOR_HISTOGRAM = 1 << 14
 # Up to this many, rows that are in order are sorted about as soon as they are read.
 MODERATE = 1 << 16
-# Bytes a row: a little under what a curve without weights takes at its peak.
-_CURVE_BYTES = 48
 
 
 class NumpyBackend:
@@ -65,87 +57,62 @@ class NumpyBackend:
         return thresholds.in_given_order(decisions.reshape(*scores.shape, decisions.shape[1]))
 
     def count(self, rows: Rows, bins: Bins, audit: Audit) -> Array:
-        table = bins.empty_table(rows.tasks, rows.weighted)
+        table = bins.empty_table(rows.segments, rows.weights is not None)
         count_into(table, rows, bins, audit)
         return table
 
-    def curve(self, rows: Rows, audit: Audit) -> StoredCurve:
-        return self.windowed_curve(rows, audit, is_kept=True).whole()
+    def areas(self, rows: Rows, area: Area, audit: Audit) -> Value:
+        if not rows.segments:
+            if _is_small(rows):
+                return small_area(screen(rows, audit), area)
+            curve = self._unless_short(rows, audit)
+            return short_area(screen(rows, audit), area) if curve is None else curve.area(area)
 
-    def windowed_curve(
-        self, rows: Rows, audit: Audit, is_kept: bool = False
-    ) -> StoredCurve | SortedRows:
-        length = len(rows.scores)
-        if length <= segments.SMALL:
-            return small_curve(screen(rows, audit))
-        if (curve := self._without_sorting(rows, audit)) is not None:
-            return curve
-        if length > segments.longest_short(rows):
-            return _sorted(rows, audit)
-        if is_kept and length <= MODERATE:  # scratch memory would be several times its size
-            keep_freed(length * (FOR_METRICS if rows.weighted else _CURVE_BYTES))
-            return short_curve(screen(rows, audit))
-        return with_scratch(short_curve, length, length, FOR_SUMS)(screen(rows, audit))
-
-    def area(self, rows: Rows, area: Area, audit: Audit) -> float:
-        length = len(rows.scores)
-        if length <= segments.SMALL:
-            return small_area(screen(rows, audit), area)
-        if (curve := self._without_sorting(rows, audit)) is not None:
-            return curve.area(area)
-        if length > segments.longest_short(rows):
-            return _sorted(rows, audit).area(area)
-        in_scratch = with_scratch(short_area, length, length, _scratch_for(rows, area))
-        return in_scratch(screen(rows, audit), area)
-
-    def _without_sorting(self, rows: Rows, audit: Audit) -> StoredCurve | SortedRows | None:
-        """The curve, if the scores are narrow, have few values, or are in order."""
-        scores, length = rows.scores, len(rows.scores)
-        is_short = length <= segments.longest_short(rows)
-        if is_short and rows.weights is not None:
-            return None  # its weights must add up as they do among other short segments
-        if length > segments.SHORT_NARROW and keys.is_narrow(scores.dtype):
-            return curve_from_table(self.count(rows, Histogram(scores.dtype), audit), scores.dtype)
-        sample = sample_of(scores)
-        if has_few_values(sample):
-            return tallied_curve(rows, audit)
-        sign = (length > MODERATE or not is_short) and direction(scores, sample)
-        return rank_presorted(rows, audit, sign) if sign else None
-
-    def best_point(self, rows: Rows, goal: Goal, midpoint: bool, audit: Audit) -> OperatingPoint:
-        return best_on(self.windowed_curve(rows, audit), goal, midpoint)
-
-    def group(self, codes: Column) -> NumpyGrouping:
-        return group_rows(to_host(codes))
-
-    def count_groups(self, rows: Rows, groups: Grouping, bins: Bins, audit: Audit) -> Array:
-        count = math.prod(rows.tasks) * len(groups.sizes)
-        tables = bins.empty_table((count,), rows.weighted)
-        count_groups_into(tables, rows, groups, bins, audit)
-        return tables
-
-    def areas(self, rows: Rows, groups: Grouping | None, area: Area, audit: Audit) -> Array:
         def of_short(block: SegmentBlock) -> Fields:
             return (short_areas(block, area),)
 
         def of_long(segment: Rows, found: Audit) -> Fields:
-            return (np.array([self.area(segment, area, found)]),)
+            return (np.array([self.areas(segment, area, found)]),)
 
-        return map_segments(rows, groups, audit, of_short, of_long, _scratch_for(rows, area))[0]
+        return map_segments(rows, audit, of_short, of_long)[0]
 
-    def best_points(
-        self, rows: Rows, groups: Grouping | None, goal: Goal, midpoint: bool, audit: Audit
-    ) -> BestPoints:
-        def of_short(block: SegmentBlock) -> Fields:
-            return best_of_curves(short_curves(block), goal, midpoint)
+    def best_points(self, rows: Rows, goal: Goal, midpoint: bool, audit: Audit) -> BestPoints:
+        def of_short(block: SegmentBlock) -> BestPoints:
+            return search(short_curves(block), goal, midpoint)
 
-        def of_long(segment: Rows, found: Audit) -> Fields:
-            point = self.best_point(segment, goal, midpoint, found)
-            return BestPoints.of_points([point], rows.scores.dtype, rows.cell_dtype)
+        def of_long(segment: Rows, found: Audit) -> BestPoints:
+            return self.windowed_curve(segment, found).best(goal, midpoint)
 
-        threaded = not goal.calls_user_code
-        fields = map_segments(rows, groups, audit, of_short, of_long, FOR_METRICS, threaded)
-        return BestPoints(*fields)
+        if not rows.segments:
+            return of_long(rows, audit)
+        return BestPoints(*map_segments(rows, audit, of_short, of_long, not goal.calls_user_code))
+
+    def curve(self, rows: Rows, audit: Audit) -> StoredCurve:
+        return self.windowed_curve(rows, audit).whole()
+
+    def windowed_curve(self, rows: Rows, audit: Audit) -> StoredCurve | SortedRows:
+        if _is_small(rows):
+            return small_curve(screen(rows, audit))
+        curve = self._unless_short(rows, audit)
+        return short_curve(screen(rows, audit)) if curve is None else curve
+
+    def _unless_short(self, rows: Rows, audit: Audit) -> StoredCurve | SortedRows | None:
+        """One task's curve, or None if its rows are best sorted whole, as a short segment's are."""
+        scores, length = rows.scores, len(rows.scores)
+        keep_freed_memory()
+        if length > FEWEST_FOR_HISTOGRAM and keys.is_narrow(scores.dtype):
+            return curve_from_table(self.count(rows, Histogram(scores.dtype), audit), scores.dtype)
+        sample, is_short = sample_of(scores), length <= segments.longest_short(rows)
+        if has_few_values(sample):
+            return tallied_curve(rows, audit)
+        if sign := (length > MODERATE or not is_short) and direction(scores, sample):
+            return rank_presorted(rows, audit, sign)
+        if is_short:
+            return None
+        return (rank_unweighted if rows.weights is None else rank_weighted)(rows, audit)
+
+    def group(self, codes: Column, counting: bool = False) -> NumpyGrouping:
+        return NumpyGrouping(to_host(codes), counting)
 
     def readable(self, rows: Rows) -> Rows:
         return rows.map(to_host)
@@ -162,15 +129,13 @@ class NumpyBackend:
     def bring(self, array: Array) -> Array:
         return to_host(array)
 
-
-def _scratch_for(rows: Rows, area: Area) -> int:
-    if rows.weights is not None:
-        return FOR_METRICS
-    return FOR_KEYS if area is ROC else FOR_SUMS
+    def joined(self, arrays: list[Array]) -> Array:
+        return arrays[0] if len(arrays) == 1 else np.concatenate(arrays, axis=-1)
 
 
-def _sorted(rows: Rows, audit: Audit) -> SortedRows:
-    return (rank_unweighted if rows.weights is None else rank_weighted)(rows, audit)
+def _is_small(rows: Rows) -> bool:
+    """A short segment's weights must add up alone as they do in a block, and do in small.py."""
+    return len(rows.scores) <= (SMALL if rows.weights is None else segments.SHORT_WEIGHTED)
 
 
 NUMPY = NumpyBackend()

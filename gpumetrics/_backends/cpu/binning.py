@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from gpumetrics._backends.cpu.scratch import converted
 from gpumetrics._metrics.arrays import Array
 
 _FEW_SCORES = 1 << 10
@@ -44,16 +43,16 @@ def add_rows(table: Array, bins: Array, positive: Array, weights: Array | None) 
 
 def add_at(sums: Array, places: Array, amounts: Array | None) -> None:
     """Add each amount, or else 1, at its place."""
-    amounts = None if amounts is None else converted(amounts, np.float64)
+    amounts = None if amounts is None else amounts.astype(np.float64, copy=False)
     is_few = places.itemsize == 1 and len(sums) <= 64
     if is_few and amounts is not None and len(places) >= _FEWEST_IN_TURNS:
         sums += _sums_in_turns(places, amounts, len(sums))
     elif 4 * len(sums) < len(places):
         # bincount lets other threads run, but makes a whole array of sums.
-        sums += np.bincount(converted(places, np.intp), amounts, len(sums))
+        sums += np.bincount(places.astype(np.intp, copy=False), amounts, len(sums))
     else:
         ones = sums.dtype.type(1)
-        np.add.at(sums, converted(places, np.intp), ones if amounts is None else amounts)
+        np.add.at(sums, places.astype(np.intp, copy=False), ones if amounts is None else amounts)
 
 
 def _sums_in_turns(places: Array, amounts: Array, size: int) -> Array:

@@ -4,7 +4,6 @@ import numpy as np
 
 from gpumetrics._backends.cpu.binning import add_at, cuts_reached
 from gpumetrics._backends.cpu.keying import widened
-from gpumetrics._backends.cpu.scratch import converted
 from gpumetrics._backends.cpu.screening import Block, TaskBlock
 from gpumetrics._metrics.arrays import Array
 from gpumetrics._metrics.calibration import LOSSES, SQUARES, STRAY_SUMS, STRAYS, Reliability
@@ -29,8 +28,11 @@ class Calibrator:
             # A dropped row becomes one with no weight and a finite loss.
             scores, positive = np.where(kept, scores, 0), positive & kept
             weights = np.where(kept, 1 if weights is None else weights, 0)
-        weights = None if weights is None else converted(weights, np.float64)
-        outcomes, values = converted(positive, np.float64), converted(scores, np.float64)
+        weights = None if weights is None else weights.astype(np.float64, copy=False)
+        outcomes, values = (
+            positive.astype(np.float64, copy=False),
+            scores.astype(np.float64, copy=False),
+        )
         flat = tables.reshape(len(tables), -1)
 
         def add(column: int, amounts: Array, weights: Array | None) -> None:
@@ -62,7 +64,7 @@ class Calibrator:
             places *= 3
             if len(tables) > 1:
                 starts = np.arange(len(tables))[:, None] if segments is None else segments
-                places = converted(places, np.intp)
+                places = places.astype(np.intp, copy=False)
                 places += starts * flat.shape[1]
             if weights is not None:
                 weights, probabilities = weights.ravel(), probabilities * weights

@@ -1,8 +1,7 @@
-"""Counting rows into a table of (bin, class) cells."""
+"""Counting the rows of one task into a table of (bin, class) cells."""
 
 from collections.abc import Callable
 from functools import lru_cache, partial
-from operator import itemgetter
 from typing import TypeAlias
 
 import numpy as np
@@ -13,15 +12,12 @@ from gpumetrics._backends.audit import Audit
 from gpumetrics._backends.cpu.binning import add_rows, cuts_reached
 from gpumetrics._backends.cpu.calibrating import Calibrator
 from gpumetrics._backends.cpu.keying import widened
-from gpumetrics._backends.cpu.scratch import converted, temporary, with_scratch
 from gpumetrics._backends.cpu.screening import (
     Block,
     count_true,
     screen,
     screen_in_threads,
-    screen_tasks,
 )
-from gpumetrics._backends.cpu.segment_counting import segment_counter
 from gpumetrics._backends.histogram import Histogram
 from gpumetrics._backends.protocol import Rows
 from gpumetrics._metrics.arrays import Array
@@ -34,8 +30,6 @@ SCRATCH_BYTES = 12_000_000
 _SCRATCH_PER_ROW = 64
 # No input this short is cut into blocks.
 SHORTEST_BLOCK = 1 << 15
-# Shorter tasks are counted many at a time, and their counts fit in int16.
-LONG_TASK = 1 << 11
 # Comparing with each of so few is quicker than sorting.
 _FEW_CUTS = 16
 
@@ -43,20 +37,10 @@ Counter: TypeAlias = Callable[[Block, Array], None]
 """Adds a block to a table."""
 
 
-def count_into(table: Array, rows: Rows, bins: Bins, audit: Audit) -> None:
-    """Add rows to the table, which has a leading axis if they have tasks."""
+def count_task(table: Array, rows: Rows, bins: Bins, audit: Audit) -> None:
     scores = rows.scores
-    if scores.ndim == 3:
-        for run in range(scores.shape[1]):
-            _count_tasks(table, rows.map(itemgetter((slice(None), run))), bins, audit)
-        return
-    if scores.ndim == 2:
-        _count_tasks(table, rows, bins, audit)
-        return
     counter = _counter(bins, scores.dtype)
     if len(scores) <= SHORTEST_BLOCK:
-        if table.size > 4 or rows.weights is not None:  # the others' temporaries are only bools
-            counter = with_scratch(counter, len(scores), len(scores))
         counter(screen(rows, audit, bins.reads_predictions), table)
         return
 
@@ -76,20 +60,6 @@ def count_into(table: Array, rows: Rows, bins: Bins, audit: Audit) -> None:
     ):
         with np.errstate(over="ignore"):
             table += share
-
-
-def _count_tasks(table: Array, rows: Rows, bins: Bins, audit: Audit) -> None:
-    if rows.scores.shape[1] >= LONG_TASK:
-        for task, task_table in enumerate(table):
-            count_into(task_table, rows.task(task), bins.of_segment(task), audit)
-        return
-    add = segment_counter(bins, rows.scores.dtype)
-    screen_tasks(
-        rows,
-        audit,
-        lambda tasks, block: add(block, table[tasks], tasks.start, None),
-        bins.reads_predictions,
-    )
 
 
 def _is_read_in_place(rows: Rows) -> bool:
@@ -121,7 +91,7 @@ def _counter_at(cuts: Array, dtype: np.dtype) -> Counter:
 
 def _count_at_cut(cut: Array | None, by_key: bool, block: Block, table: Array) -> None:
     positive, scores, weights = block
-    flagged, spare = scores, temporary(scores.shape, bool)
+    flagged, spare = scores, np.empty(scores.shape, bool)
     if cut is not None and by_key:
         flagged = np.less_equal(keys.encode(scores), cut, spare)
     elif cut is not None:
@@ -157,7 +127,7 @@ def _count_between_cuts(cuts: Array, block: Block, table: Array) -> None:
 
 
 def _count_at_each_cut(cuts: Array, positive: Array, scores: Array, table: Array) -> None:
-    flagged = temporary(scores.shape, bool)
+    flagged = np.empty(scores.shape, bool)
     reaching = [(len(scores), count_true(positive))]
     for cut in cuts:
         rows = count_true(np.greater_equal(scores, cut, flagged))
@@ -169,7 +139,7 @@ def _count_at_each_cut(cuts: Array, positive: Array, scores: Array, table: Array
 
 def _count_values(block: Block, table: Array) -> None:
     positive, scores, weights = block
-    add_rows(table, converted(keys.encode(scores), np.uint32), positive, weights)
+    add_rows(table, keys.encode(scores).astype(np.uint32), positive, weights)
 
 
 def _bin_sizes(ascending: Array, cuts: Array) -> Array:

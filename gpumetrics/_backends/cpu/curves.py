@@ -1,30 +1,11 @@
 """The curves of many short segments, end to end, and the sums that their areas need."""
 
-from collections.abc import Callable
-from typing import NamedTuple
-
 import numpy as np
 
-from gpumetrics._backends.cpu.ragged import find, spread, sums_between
-from gpumetrics._backends.cpu.scratch import running_sums, temporary
 from gpumetrics._metrics import areas
 from gpumetrics._metrics.areas import Area, Folded, PartialRocArea
 from gpumetrics._metrics.arrays import Array
-
-
-class Curves(NamedTuple):
-    """`tp` and `fp` hold one curve after another, each from its origin."""
-
-    tp: Array
-    fp: Array
-    bounds: Array
-    scores_at: Callable[[Array], Array]
-    """From positions in `tp` that are no origins."""
-
-    def totals(self) -> tuple[Array, Array]:
-        """Each curve's last tp and fp."""
-        lasts = self.bounds[1:] - 1
-        return self.tp[lasts], self.fp[lasts]
+from gpumetrics._metrics.ragged import CurveBlock, find, spread, sums_between
 
 
 def find_points(is_edge: Array, bounds: Array) -> tuple[Array, Array]:
@@ -38,7 +19,7 @@ def find_points(is_edge: Array, bounds: Array) -> tuple[Array, Array]:
     if len(bounds) == 2:
         return edges, point_bounds
     # The edge between two segments is both the end of one curve and the origin of the next.
-    reached, is_new = temporary((point_bounds[-1],), np.int64), np.ones(point_bounds[-1], bool)
+    reached, is_new = np.empty((point_bounds[-1],), np.int64), np.ones(point_bounds[-1], bool)
     is_new[point_bounds[1:-1]] = False
     reached[is_new], reached[point_bounds[1:-1]] = edges, bounds[1:-1]
     return reached, point_bounds
@@ -46,7 +27,7 @@ def find_points(is_edge: Array, bounds: Array) -> tuple[Array, Array]:
 
 def edges_between(ordered: Array) -> Array:
     """An `is_edge` for `find_points`, which fills in its two ends."""
-    is_edge = temporary((len(ordered) + 1,), bool)
+    is_edge = np.empty((len(ordered) + 1,), bool)
     np.not_equal(ordered[1:], ordered[:-1], out=is_edge[1:-1])
     return is_edge
 
@@ -55,9 +36,9 @@ def count_points(
     positive: Array, reached: Array, point_bounds: Array, bounds: Array
 ) -> tuple[Array, Array]:
     """tp and fp without weights, from `find_points` and a 1 for each positive row."""
-    gains = temporary((len(positive) + 1,), np.int64)
+    gains = np.empty((len(positive) + 1,), np.int64)
     gains[0], gains[1:] = 0, positive
-    sums = running_sums(gains)
+    sums = gains.cumsum()  # which would keep the GIL if it worked in place or converted
     tp = sums.take(reached, mode="wrap")
     if len(bounds) == 2:
         return tp, reached - tp
@@ -67,7 +48,7 @@ def count_points(
     return tp, fp
 
 
-def fold_curves(curves: Curves, area: Area) -> Folded:
+def fold_curves(curves: CurveBlock, area: Area) -> Folded:
     """The terms and their order are those of `area.fold`, so that weights round as they do there.
 
     The term from one curve's end to the next one's origin means nothing, and is never added.

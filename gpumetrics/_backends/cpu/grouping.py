@@ -1,139 +1,132 @@
 """Rows by group. Counting needs only each row's group, and ranking only each group's rows."""
 
 import math
-from abc import ABC, abstractmethod
-from collections.abc import Callable
+from functools import cached_property
 from operator import call
+from typing import NamedTuple
 
 import numpy as np
 
 from gpumetrics import _threads as threads
-from gpumetrics._backends.cpu import ragged
 from gpumetrics._backends.cpu.keying import RangeKeys
-from gpumetrics._backends.cpu.scratch import converted
 from gpumetrics._backends.cpu.screening import gather
-from gpumetrics._backends.cpu.sorting import stable_sort
-from gpumetrics._metrics.arrays import Array, Result
+from gpumetrics._backends.cpu.sorting import stable_order
+from gpumetrics._metrics import ragged
+from gpumetrics._metrics.arrays import Array
 
 # A row's place in its chunk and its key share a 32-bit word.
 CHUNK_BITS = 18
 _MOST_KEYS = 1 << 15
 
 
-class NumpyGrouping(ABC):
-    codes: Array
-    sizes: Array
+class NumpyGrouping:
+    """Keys are dense if they are integers whose range is no longer than the rows.
 
-    @abstractmethod
-    def numbers(self) -> Array: ...
+    A key's offset from the lowest then leads to its group, and the rows are sorted only on demand.
+    """
 
-    @abstractmethod
-    def sort(self) -> None:
-        """Prepare for `rows_of`."""
+    def __init__(self, codes: Array, counting: bool) -> None:
+        self._codes = codes.view(np.uint8) if codes.dtype.kind == "b" else codes
+        self._threads = threads.threads_for(threads.SEGMENT_COST * len(codes))
+        self._span = 0
+        if codes.dtype.kind in "biu" and len(codes):
+            ends = [self._codes.min, self._codes.max]
+            self._lowest, highest = threads.parallel_map(call, ends, self._threads)
+            if int(highest) - int(self._lowest) < len(codes):
+                self._span = int(highest) - int(self._lowest) + 1
+        if self._span and counting:
+            offsets = self._present_offsets().astype(self._codes.dtype)
+            self.codes = (offsets + self._lowest).view(codes.dtype)
+        else:
+            order, starts, sizes = self._sorted
+            self.codes = codes[order[starts[np.arange(len(starts)), sizes.argmax(axis=1)]]]
 
-    @abstractmethod
-    def rows_of(self, groups: Array) -> Array:
-        """As a temporary: one group's rows, ascending, and then the next one's."""
+    @cached_property
+    def sizes(self) -> Array:
+        return self._sorted.sizes.sum(axis=1)
+
+    def numbers(self, rows: slice = slice(None)) -> Array:
+        """The groups of some rows. They may be the caller's own array."""
+        if not self._span:
+            return self._sorted_numbers[rows]
+        offsets = self._offsets(self._codes[rows])
+        return offsets if len(self.codes) == self._span else gather(offsets, self._by_offset)
 
     def order(self) -> Array:
-        self.sort()
-        return self.rows_of(np.arange(len(self.sizes)))
-
-
-def group_rows(codes: Array) -> NumpyGrouping:
-    if codes.dtype.kind in "biu" and 0 < len(codes) < 1 << 32:
-        ends = threads.parallel_map(call, [codes.min, codes.max], threads.threads_for(len(codes)))
-        lowest, highest = map(int, ends)
-        if highest - lowest < min(_MOST_KEYS, len(codes)):
-            return _DenseKeys(codes, lowest, highest - lowest + 1)
-    return _SortedKeys(codes)
-
-
-class _DenseKeys(NumpyGrouping):
-    """Integers in a short range are tallied. Each chunk is sorted only if need be, and in cache."""
-
-    def __init__(self, codes: Array, lowest: int, span: int) -> None:
-        self._row_codes = codes.view(np.uint8) if codes.dtype.kind == "b" else codes
-        self._lowest, self._span = self._row_codes.dtype.type(lowest), span
-        self._row_bits = min(32 - (span - 1).bit_length(), CHUNK_BITS)
-        self._threads = threads.threads_for(threads.SEGMENT_COST * len(codes))
-        count = self._threads * math.ceil(len(codes) / (self._threads << self._row_bits))
-        self._chunks = [slice(*share) for share in threads.shares(len(codes), count)]
-        tallies = np.array(self._map(lambda chunk: np.bincount(self._offsets(chunk), None, span)))
-        sizes = tallies.sum(axis=0)
-        self._present = sizes.nonzero()[0]
-        self._tallies = tallies
-        self._rows: Array = None
-        self.codes = (self._present.astype(self._lowest.dtype) + self._lowest).view(codes.dtype)
-        self.sizes = sizes[self._present]
-
-    def numbers(self) -> Array:
-        numbers, by_offset = (
-            np.empty(len(self._row_codes), np.int64),
-            np.zeros(self._span, np.int64),
-        )
-        by_offset[self._present] = np.arange(len(self._present))
-        self._map(lambda chunk: by_offset.take(self._offsets(chunk), None, numbers[chunk], "wrap"))
-        return numbers
-
-    def sort(self) -> None:
-        if self._rows is not None:
-            return
-        rows = np.empty(len(self._row_codes), np.uint32)
-        places = np.arange(self._chunks[0].stop + 1, dtype=np.uint32)
-
-        def sort_chunk(chunk: slice) -> None:
-            words = rows[chunk]
-            np.copyto(words, self._row_codes[chunk], "unsafe")
-            words -= self._lowest.astype(np.uint32)
-            words <<= self._row_bits
-            words |= places[: len(words)]
-            words.sort()
-            words &= (1 << self._row_bits) - 1
-            words += chunk.start
-
-        self._map(sort_chunk)
-        starts = ragged.bounds_of(self._tallies.ravel())[:-1].reshape(self._tallies.shape)
-        # For each key, where its rows begin in each chunk, and how many they are.
-        self._pieces = starts.T.copy(), self._tallies.T.copy()
-        self._rows = rows
+        return self.rows_of(np.arange(len(self.codes)))
 
     def rows_of(self, groups: Array) -> Array:
-        starts, sizes = (
-            table.take(self._present[groups], axis=0).ravel() for table in self._pieces
-        )
-        return converted(gather(ragged.ranges(starts, sizes), self._rows), np.int64)
+        """One group's rows, ascending, and then the next one's."""
+        order, starts, sizes = self._sorted
+        places = ragged.ranges(starts.take(groups, 0).ravel(), sizes.take(groups, 0).ravel())
+        return gather(places, order).astype(np.int64, copy=False)
 
-    def _offsets(self, chunk: slice) -> Array:
-        codes = self._row_codes[chunk]
+    def _offsets(self, codes: Array) -> Array:
         if not self._lowest:
             return codes.astype(np.intp, copy=False)
         return np.subtract(codes, self._lowest, dtype=np.intp, casting="unsafe")
 
-    def _map(self, function: Callable[[slice], Result]) -> list[Result]:
-        return threads.parallel_map(function, self._chunks, self._threads)
+    def _present_offsets(self) -> Array:
+        is_seen, step = np.zeros(self._span, bool), max(1 << CHUNK_BITS, self._span)
 
+        def mark(start: int) -> None:
+            if not is_seen.all():
+                is_seen[self._offsets(self._codes[start : start + step])] = True
 
-class _SortedKeys(NumpyGrouping):
-    """Any other keys are sorted at once, to find the distinct ones."""
+        threads.parallel_map(mark, range(0, len(self._codes), step), self._threads)
+        return is_seen.nonzero()[0]
 
-    def __init__(self, codes: Array) -> None:
-        self._rows, self._bounds = np.zeros(0, np.int64), np.zeros(1, np.int64)
-        if len(codes):
-            keying = RangeKeys(codes)
-            self._rows, ordered = stable_sort(keying.ascending(), keying.bits)
-            changes = (ordered[1:] != ordered[:-1]).nonzero()[0] + 1
-            self._bounds = np.concatenate(([0], changes, [len(codes)]))
-        self.codes = codes[self._rows[self._bounds[:-1]]]
-        self.sizes = ragged.sizes_of(self._bounds)
-
-    def numbers(self) -> Array:
-        numbers = np.empty(len(self._rows), np.int64)
-        numbers[self._rows] = np.arange(len(self.sizes)).repeat(self.sizes)
+    @cached_property
+    def _by_offset(self) -> Array:
+        numbers = np.zeros(self._span, np.intp)
+        numbers[self._offsets(self.codes.view(self._codes.dtype))] = np.arange(len(self.codes))
         return numbers
 
-    def sort(self) -> None:
-        """They are sorted already."""
+    @cached_property
+    def _sorted_numbers(self) -> Array:
+        numbers = np.empty(len(self._codes), np.intp)
+        numbers[self._sorted.order] = np.arange(len(self.codes)).repeat(self.sizes)
+        return numbers
 
-    def rows_of(self, groups: Array) -> Array:
-        return gather(ragged.ranges(self._bounds[groups], self.sizes[groups]), self._rows)
+    @cached_property
+    def _sorted(self) -> "_Sorted":
+        length = len(self._codes)
+        if 0 < self._span <= _MOST_KEYS and length < 1 << 32:
+            return self._sorted_in_chunks()
+        order, is_end = np.zeros(0, np.int64), np.zeros(0, bool)
+        if length:
+            keying = RangeKeys(self._codes)
+            order, is_end = stable_order(keying.ascending, length, keying.bits)
+        bounds = np.append(0, is_end.nonzero()[0] + 1)
+        return _Sorted(order, bounds[:-1, None], ragged.sizes_of(bounds)[:, None])
+
+    def _sorted_in_chunks(self) -> "_Sorted":
+        """Each chunk is sorted by itself, in cache, as 32-bit words."""
+        length, row_bits = len(self._codes), min(32 - (self._span - 1).bit_length(), CHUNK_BITS)
+        count = self._threads * math.ceil(length / (self._threads << row_bits))
+        chunks = [slice(*share) for share in threads.shares(length, count)]
+        order = np.empty(length, np.uint32)
+        places = np.arange(chunks[0].stop + 1, dtype=np.uint32)
+
+        def sort_chunk(chunk: slice) -> Array:
+            words, offsets = order[chunk], self._offsets(self._codes[chunk])
+            np.copyto(words, offsets, "unsafe")
+            words <<= row_bits
+            words |= places[: len(words)]
+            words.sort()
+            words &= (1 << row_bits) - 1
+            words += chunk.start
+            return np.bincount(offsets, None, self._span)
+
+        sizes = np.array(threads.parallel_map(sort_chunk, chunks, self._threads))
+        starts = ragged.bounds_of(sizes.ravel())[:-1].reshape(sizes.shape)
+        present = sizes.any(axis=0)
+        return _Sorted(order, starts.T[present], sizes.T[present])
+
+
+class _Sorted(NamedTuple):
+    """The rows' numbers, and for each group where its pieces start among them and their sizes."""
+
+    order: Array
+    starts: Array
+    sizes: Array

@@ -1,11 +1,11 @@
 """Keys for one column of scores, in as few bits as they allow."""
 
 from functools import cache
+from typing import Any
 
 import numpy as np
 
 from gpumetrics._backends import keys
-from gpumetrics._backends.cpu.scratch import temporary
 from gpumetrics._metrics.arrays import Array
 from gpumetrics._metrics.thresholds import comparison_dtype
 
@@ -52,7 +52,7 @@ class Keying:
 
     def encode(self, scores: Array) -> Array:
         if self._highest is None:
-            return keys.encode(sortable(scores), out=temporary(scores.shape, self.word))
+            return keys.encode(sortable(scores))
         # A difference that overflows wraps, and is right once it is read as unsigned.
         return (self._highest - scores).astype(self.word)
 
@@ -63,7 +63,10 @@ class Keying:
 
 
 class RangeKeys:
-    """Keys that count from one end of the range of some values, of which none is NaN."""
+    """Keys that count from one end of the range of some values, of which none is NaN.
+
+    A difference that overflows wraps, and is right once it is read as unsigned.
+    """
 
     def __init__(self, values: Array) -> None:
         self._dtype, self._gap = values.dtype, 0
@@ -79,11 +82,11 @@ class RangeKeys:
         self.bits = (int(self._highest) - int(self._lowest)).bit_length()
 
     def descending(self) -> Array:
-        """As a temporary: keys that fall as the values rise."""
-        return self._difference(self._highest, self._ordinals)
+        """Keys that fall as the values rise."""
+        return (self._highest - self._ordinals).view(self._unsigned)
 
-    def ascending(self) -> Array:
-        return self._difference(self._ordinals, self._lowest)
+    def ascending(self, rows: Any) -> Array:
+        return (self._ordinals[rows] - self._lowest).view(self._unsigned)
 
     def decode(self, descending: Array) -> Array:
         """The values that have some keys, which are used up. 16-bit floats are widened."""
@@ -97,28 +100,20 @@ class RangeKeys:
             ordinals |= sign_bits
         return widened(ordinals.view(self._dtype))
 
-    def _difference(self, higher: Array, lower: Array) -> Array:
-        # One that overflows wraps, and is right once it is read as unsigned.
-        out = temporary(self._ordinals.shape, self._ordinals.dtype)
-        return np.subtract(higher, lower, out).view(self._unsigned)
-
     def _signed_magnitudes(self, bits: Array) -> Array:
         """Integers in the order of the floats that have these bits, and 0 for both zeros.
 
         Half of all bit patterns are tiny floats. Skipping those below the smallest magnitude here
         usually frees one bit, which the label can then have.
         """
-        magnitudes = np.bitwise_and(
-            bits, np.iinfo(bits.dtype).max, temporary(bits.shape, bits.dtype)
-        )
-        spare = temporary(bits.shape, bits.dtype)
+        magnitudes = bits & np.iinfo(bits.dtype).max
         self._gap = int(magnitudes.min()) - 1
         if self._gap < 0:
-            least = np.subtract(magnitudes, 1, spare).view(self._unsigned).min()
+            least = (magnitudes - 1).view(self._unsigned).min()
             self._gap = max(int(least.view(bits.dtype)), 0)
             np.maximum(magnitudes, self._gap, out=magnitudes)
         magnitudes -= self._gap
-        signs = np.right_shift(bits, 8 * bits.itemsize - 1, spare)
+        signs = bits >> 8 * bits.itemsize - 1
         magnitudes ^= signs
         magnitudes -= signs
         return magnitudes

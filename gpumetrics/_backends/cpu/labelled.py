@@ -5,11 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from gpumetrics._backends.cpu.curves import Curves, count_points, edges_between, find_points
-from gpumetrics._backends.cpu.ragged import find, sizes_of, spread, sums_between
-from gpumetrics._backends.cpu.scratch import temporary
+from gpumetrics._backends.cpu.curves import count_points, edges_between, find_points
 from gpumetrics._metrics.areas import Folded
 from gpumetrics._metrics.arrays import Array
+from gpumetrics._metrics.ragged import CurveBlock, find, sizes_of, spread, sums_between
 
 _ROWS_PER_RARE_TIE = 128
 _SIDES = np.outer([-1, 1], np.arange(1, 7))
@@ -21,25 +20,25 @@ class LabelledWords:
     def __init__(self, words: Array, bounds: Array, decode: Callable[[Array], Array]) -> None:
         self._words, self._bounds, self._decode = words, bounds, decode
 
-    def curves(self) -> Curves:
+    def curves(self) -> CurveBlock:
         words, bounds = self._words, self._bounds
         reached, point_bounds = find_points(self._changes() > 1, bounds)
         tp, fp = count_points(are_positive(words), reached, point_bounds, bounds)
-        return Curves(tp, fp, point_bounds, partial(self._scores_at, words, reached))
+        return CurveBlock(tp, fp, point_bounds, partial(self._scores_at, words, reached))
 
-    def gaining_curves(self) -> Curves:
+    def gaining_curves(self) -> CurveBlock:
         """Only the points that add a positive, which are all that average precision needs."""
         at, bounds = find(are_positive(self._words), self._bounds)
         words = self._words.take(at, mode="wrap")
         reached, point_bounds = find_points(edges_between(words), bounds)
         tp = reached - spread(bounds[:-1], point_bounds)
-        rows = temporary((len(at) + 1,), np.int64)
+        rows = np.empty((len(at) + 1,), np.int64)
         np.add(at, 1, out=rows[1:])
         fp = rows.take(reached, mode="wrap")
         fp -= tp
         fp -= spread(self._bounds[:-1], point_bounds)
         fp[point_bounds[:-1]] = 0
-        return Curves(tp, fp, point_bounds, partial(self._scores_at, words, reached))
+        return CurveBlock(tp, fp, point_bounds, partial(self._scores_at, words, reached))
 
     def fold_roc(self) -> Folded:
         """The Mann-Whitney statistic, from the ranks of the positives, with no curve."""
@@ -78,14 +77,13 @@ class LabelledWords:
     def _changes(self) -> Array:
         """How each word's bits differ from those before. A new segment counts as a new key."""
         words = self._words
-        changes = temporary((len(words) + 1,), words.dtype)
+        changes = np.empty((len(words) + 1,), words.dtype)
         np.bitwise_xor(words[1:], words[:-1], changes[1:-1])
         changes[self._bounds] = 2
         return changes
 
 
 def are_positive(words: Array) -> Array:
-    labels = temporary(words.shape, np.uint8)
-    np.copyto(labels, words, "unsafe")
+    labels = words.astype(np.uint8)
     labels &= 1
     return labels.view(bool)

@@ -11,15 +11,13 @@ from gpumetrics._backends.cpu.ranking import (
     SortedRows,
     Stretch,
     Weighted,
-    are_last,
-    cuts_between_ties,
     write_counts,
 )
 from gpumetrics._backends.cpu.screening import count_true, screen
-from gpumetrics._backends.cpu.sorting import block_size
+from gpumetrics._backends.cpu.sorting import block_size, cuts_between_ties
 from gpumetrics._backends.protocol import Rows
 from gpumetrics._metrics.areas import Totals
-from gpumetrics._metrics.arrays import Array, map_blocks
+from gpumetrics._metrics.arrays import Array, are_last, map_blocks
 
 
 def direction(scores: Array, sample: Array) -> int:

@@ -3,25 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import nullcontext
-from functools import partial
-from itertools import accumulate, pairwise
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import count_nonzero
 
 from gpumetrics import _threads as threads
-from gpumetrics._backends.cpu.scratch import (
-    FOR_KEYS,
-    FOR_METRICS,
-    FOR_SUMS,
-    converted,
-    running_sums,
-    temporary,
-    with_scratch,
-)
-from gpumetrics._backends.cpu.sorting import block_size
-from gpumetrics._metrics.areas import PRECISION, ROC, Area, Folded, Sum, Totals
+from gpumetrics._metrics.areas import ROC, Area, Folded, Sum, Totals
 from gpumetrics._metrics.arrays import Array, Result, check_total
 from gpumetrics._metrics.stored_curve import StoredCurve
 from gpumetrics._metrics.thresholds import comparison_dtype
@@ -47,18 +36,15 @@ class Stretch(ABC):
     def scores(self, ends: Array) -> Array:
         """The scores of these rows."""
 
-    def points(
-        self, before: Totals, empty: Callable[..., Array] = temporary
-    ) -> tuple[Array, Array]:
+    def points(self, ends: Array, before: Totals) -> tuple[Array, Array]:
         """tp and fp, as a `Window` has them."""
-        ends = self.ends()
-        tp, fp = empty((2, len(ends) + 1), type(before.positives))
+        tp, fp = np.empty((2, len(ends) + 1), type(before.positives))
         tp[0], fp[0] = before
         self.write_sums(ends, before, tp[1:], fp[1:])
         return tp, fp
 
     def fold(self, area: Area, before: Totals, totals: Totals) -> Sum:
-        return area.fold(*self.points(before), totals)
+        return area.fold(*self.points(self.ends(), before), totals)
 
     def ends(self) -> Array:
         return self.is_end().nonzero()[0]
@@ -103,14 +89,6 @@ class Weighted(Stretch):
         return at_ends(class_sums(*self.labels_and_weights())[1:], ends)
 
 
-def are_last(ordered: Array) -> Array:
-    """Which values end a run of equal ones."""
-    is_end = np.empty(len(ordered), bool)
-    np.not_equal(ordered[1:], ordered[:-1], out=is_end[:-1])
-    is_end[-1:] = True
-    return is_end
-
-
 def at_ends(values: Array, ends: Array) -> Array:
     """The values of some ascending rows, which without ties are all of them."""
     # "wrap" skips the bounds check.
@@ -119,12 +97,12 @@ def at_ends(values: Array, ends: Array) -> Array:
 
 def write_counts(positive: Array, ends: Array, before: Totals, tp: Array, fp: Array) -> None:
     """`Stretch.write_sums`, from a 1 for each positive and a 0 for each negative."""
-    gains = converted(positive, np.int64)
+    gains = positive.astype(np.int64)
     gains[0] += before.positives
     if len(ends) == len(gains):
         gains.cumsum(out=tp)
     else:
-        running_sums(gains).take(ends, out=tp, mode="wrap")
+        gains.cumsum().take(ends, out=tp, mode="wrap")
     np.subtract(ends, tp, out=fp)
     fp += 1 + sum(before)
 
@@ -134,7 +112,7 @@ def class_weights(positive: Array, weights: Array) -> Array:
 
     A cumulative sum waits on each addition, so a complex one does both classes for one price.
     """
-    both = temporary((len(weights) + 1,), np.complex128)
+    both = np.empty((len(weights) + 1,), np.complex128)
     gains = weights * positive
     both[0], both.real[1:], both.imag[1:] = 0, gains, weights - gains
     return both
@@ -143,26 +121,7 @@ def class_weights(positive: Array, weights: Array) -> Array:
 def class_sums(positive: Array, weights: Array) -> Array:
     """The running sums of `class_weights`."""
     with np.errstate(over="ignore", invalid="ignore"):
-        return running_sums(class_weights(positive, weights))
-
-
-def cuts_between_ties(ascending: Array, block: int, payload_bits: int = 0) -> list[int]:
-    """The bounds of pieces that no tie straddles. Words tie if only their payloads differ.
-
-    A piece is shorter than two blocks, or else is one long tie.
-    """
-    if len(ascending) <= block:
-        return [0, len(ascending)] if len(ascending) else []
-    lowest = highest = ascending[::block]
-    if payload_bits:
-        payload = ascending.dtype.type((1 << payload_bits) - 1)
-        lowest, highest = lowest & ~payload, highest | payload
-    starts, stops = ascending.searchsorted(lowest), ascending.searchsorted(highest, "right")
-    return sorted({*starts.tolist(), *stops[stops - starts > block].tolist(), len(ascending)})
-
-
-def pieces_between_ties(words: Array, block: int, payload_bits: int) -> list[Array]:
-    return [words[slice(*pair)] for pair in pairwise(cuts_between_ties(words, block, payload_bits))]
+        return class_weights(positive, weights).cumsum()
 
 
 class _Start(NamedTuple):
@@ -178,7 +137,6 @@ class SortedRows(WindowedCurve):
     ) -> None:
         self._threads = threads.threads_for(rows)
         self._dtype = dtype
-        self._with_scratch = partial(with_scratch, rows=block_size(rows), of=rows)
         self._is_weighted = mass is float
         self._mass = np.dtype(mass)
         self._stretches = stretches
@@ -210,7 +168,7 @@ class SortedRows(WindowedCurve):
         if area is not ROC or not self._is_weighted:
             return super().area(area)
         # Earlier positives only lift a stretch's trapezoids, so its weights are read just once.
-        each = self._map(Weighted.fold_alone, self._stretches, FOR_SUMS)
+        each = self._map(Weighted.fold_alone, self._stretches)
         *before, totals = self._accumulated(each)
         parts = (
             (alone.low + 2 * start.positives) * (alone.negatives / totals.negatives)
@@ -218,29 +176,20 @@ class SortedRows(WindowedCurve):
         )
         return area.value(lambda: parts, totals)
 
-    def _map(
-        self, function: Callable[[Any], Result], jobs: list[Any], bytes_per_row: int = FOR_KEYS
-    ) -> list[Result]:
-        in_scratch = self._with_scratch(function, bytes_per_row=bytes_per_row)
-        return threads.parallel_map(in_scratch, jobs, self._threads)
+    def _map(self, function: Callable[[Any], Result], jobs: list[Any]) -> list[Result]:
+        return threads.parallel_map(function, jobs, self._threads)
 
     def map_windows(
         self, function: Callable[[Window], Result], threaded: bool = True
     ) -> list[Result]:
-        # The function may keep its window, so it runs outside the scratch memory.
-        points = self._with_scratch(
-            lambda start: start.stretch.points(start.before, np.empty),
-            bytes_per_row=FOR_METRICS if self._is_weighted else FOR_KEYS,
-        )
-
         def apply(start: _Start) -> Result:
+            ends = start.stretch.ends()
+
             def thresholds_at(positions: Array) -> Array:
-                # The ends are found again, since a caller may keep this function of every window.
-                scores = start.stretch.scores(start.stretch.ends()[positions - 1])
+                scores = start.stretch.scores(ends[positions - 1])
                 return scores.astype(comparison_dtype(self._dtype), copy=False)
 
-            tp, fp = points(start)
-            return function(Window(tp, fp, thresholds_at))
+            return function(Window(*start.stretch.points(ends, start.before), thresholds_at))
 
         return threads.parallel_map(apply, self._starts, self._threads if threaded else 1)
 
@@ -249,8 +198,7 @@ class SortedRows(WindowedCurve):
             is_beyond = area.ends_before(start.before.negatives, self.totals)
             return 0 if is_beyond else start.stretch.fold(area, start.before, self.totals)
 
-        has_sums = self._is_weighted or area is PRECISION
-        return self._map(fold, self._starts, FOR_SUMS if has_sums else FOR_KEYS)
+        return self._map(fold, self._starts)
 
     def whole(self) -> StoredCurve:
         sizes = self._map(lambda start: int(count_nonzero(start.stretch.is_end())), self._starts)
@@ -266,5 +214,5 @@ class SortedRows(WindowedCurve):
             start.stretch.write_sums(ends, start.before, tp[1:][points], fp[1:][points])
 
         jobs = list(zip(self._starts, accumulate(sizes, initial=0), strict=False))
-        self._map(write, jobs, FOR_SUMS)
+        self._map(write, jobs)
         return StoredCurve(thresholds, tp, fp)

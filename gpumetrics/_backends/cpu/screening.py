@@ -1,6 +1,7 @@
 """Validation on the CPU: each block is checked while it is in cache for the work that follows."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import lru_cache
 from math import isnan
 from typing import Any, TypeAlias
@@ -10,7 +11,6 @@ import numpy as np
 from gpumetrics import _threads as threads
 from gpumetrics._backends import keys
 from gpumetrics._backends.audit import Audit, Codes, add_audits, extremes
-from gpumetrics._backends.cpu.scratch import temporary, with_scratch
 from gpumetrics._backends.protocol import Rows
 from gpumetrics._metrics.arrays import Array, Result
 
@@ -20,7 +20,6 @@ Block: TypeAlias = tuple[Array, Array, Array | None]
 TaskBlock: TypeAlias = tuple[Array, Array, Array | None, Array | None]
 """The same as matrices of whole tasks, with all their rows, and which of those are good."""
 
-CELLS_PER_BLOCK = 1 << 17
 # Where tasks are a matrix's columns, so many of its rows stay in cache while each task reads them.
 _TRANSPOSED_ROWS = 1 << 11
 
@@ -90,13 +89,12 @@ def screen_in_threads(
         result, found, step = start(), Audit(), block_size * clean_blocks
         for first in range(*share, step):
             stop = min(first + step, share[1])
-            if clean_blocks == 1 or not take_in_scratch(slice(first, stop), result, found, True):
+            if clean_blocks == 1 or not take(slice(first, stop), result, found, True):
                 for row in range(first, stop, block_size):
-                    take_in_scratch(slice(row, min(row + block_size, stop)), result, found, False)
+                    take(slice(row, min(row + block_size, stop)), result, found, False)
         return result, found
 
     length = len(rows.scores)
-    take_in_scratch = with_scratch(take, block_size, length)
     count = threads.threads_for(length)
     return add_audits(threads.parallel_map(work, threads.shares(length, count), count), audit)
 
@@ -109,31 +107,22 @@ def good_rows(rows: Rows, places: slice, count: int) -> Array:
     return _good(labels, scores, weights, Audit(), where).nonzero()[0] + np.int64(places.start)
 
 
-def screen_tasks(
-    rows: Rows,
-    audit: Audit,
-    consume: Callable[[slice, TaskBlock], Result],
-    hard: bool,
-) -> list[Result]:
-    """Give `consume` a few tasks at a time, with the slice that says which."""
-    tasks, length = rows.scores.shape
-
-    def work(some_tasks: slice) -> tuple[Result, Audit]:
-        found = Audit()
-        return consume(some_tasks, screen_matrix(rows.task(some_tasks), found, hard)), found
-
-    step = max(CELLS_PER_BLOCK // max(length, 1), 1)
-    blocks = [slice(start, start + step) for start in range(0, tasks, step)]
-    count = threads.threads_for(tasks * length)
-    return add_audits(
-        threads.parallel_map(with_scratch(work, step * length // 2, tasks * length), blocks, count),
-        audit,
-    )
+def with_bool_labels(rows: Rows, audit: Audit) -> Rows:
+    """Read labels that tasks share only once, unless which rows count could decide a fault."""
+    labels = rows.labels
+    if labels.dtype.kind == "b" or labels.ndim == rows.scores.ndim:
+        return rows
+    found = Audit()
+    positive = screen(replace(rows, scores=labels, weights=None, where=None), found)[0]
+    if len(positive) < len(labels) or found.stray_labels or len(found.labels) > 1:
+        return rows
+    audit.add(found)
+    return replace(rows, labels=positive, positive=1)
 
 
 def screen_matrix(rows: Rows, audit: Audit, hard: bool) -> TaskBlock:
     shape = rows.scores.shape
-    flat = rows.map(lambda column: _task_by_task(column, shape).ravel())
+    flat = rows.map(lambda column: as_matrix(column, shape).ravel())
     labels, scores, weights, kept = flat.columns
     if not _is_clean(labels, scores, weights):
         kept = _good(labels, scores, weights, audit, kept)
@@ -145,11 +134,13 @@ def screen_matrix(rows: Rows, audit: Audit, hard: bool) -> TaskBlock:
     return positive.reshape(shape), scores.reshape(shape), weights, kept
 
 
-def _task_by_task(column: Array, shape: tuple[int, ...]) -> Array:
+def as_matrix(column: Array, shape: tuple[int, ...]) -> Array:
     """A column as a contiguous matrix, repeated if tasks share it."""
+    if len(shape) == 1:
+        return np.ascontiguousarray(column)
     if column.size == shape[0] * shape[1] and column.flags.c_contiguous:
         return column
-    matrix = temporary(shape, column.dtype)
+    matrix = np.empty(shape, column.dtype)
     is_transposed = column.ndim == 2 and column.strides[0] < column.strides[1] and shape[0] > 1
     step = _TRANSPOSED_ROWS if is_transposed else max(shape[1], 1)
     for start in range(0, shape[1], step):
@@ -161,8 +152,7 @@ def gather(places: Array, column: Array) -> Array:
     """`column[..., places]`, for places that are known to exist."""
     # take() is quicker, but would first copy a strided column whole. "wrap" skips its check.
     if column.flags.c_contiguous:
-        out = temporary((*column.shape[:-1], len(places)), column.dtype)
-        return column.take(places, -1, out, "wrap")
+        return column.take(places, -1, mode="wrap")
     return column[..., places]
 
 

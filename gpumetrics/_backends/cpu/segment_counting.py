@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import product
+from operator import itemgetter
 from typing import TypeAlias
 
 import numpy as np
@@ -10,18 +11,20 @@ import numpy as np
 from gpumetrics import _threads as threads
 from gpumetrics._backends import keys
 from gpumetrics._backends.audit import Audit, add_audits
-from gpumetrics._backends.cpu import screening
-from gpumetrics._backends.cpu.binning import add_rows, cuts_reached
+from gpumetrics._backends.cpu.binning import add_at, cuts_reached
 from gpumetrics._backends.cpu.calibrating import Calibrator
+from gpumetrics._backends.cpu.counting import count_task
+from gpumetrics._backends.cpu.grouping import NumpyGrouping
 from gpumetrics._backends.cpu.keying import widened
-from gpumetrics._backends.cpu.scratch import converted, temporary, with_scratch
 from gpumetrics._backends.cpu.screening import (
     TaskBlock,
+    as_matrix,
     screen_matrix,
     take_kept,
+    with_bool_labels,
 )
 from gpumetrics._backends.histogram import Histogram
-from gpumetrics._backends.protocol import Grouping, Rows
+from gpumetrics._backends.protocol import Rows
 from gpumetrics._metrics.arrays import Array
 from gpumetrics._metrics.bins import Bins
 from gpumetrics._metrics.calibration import Reliability
@@ -33,39 +36,110 @@ SegmentCounter: TypeAlias = Callable[[TaskBlock, Array, int, Array | None], None
 Without the last, each task has one table.
 """
 
+TileCounter: TypeAlias = Callable[[slice, slice, Rows, Array, Audit], None]
+"""Given which tasks and rows a tile has, and those rows, it adds them to the tasks' tables."""
 
-def count_groups_into(
-    tables: Array, rows: Rows, groups: Grouping, bins: Bins, audit: Audit
+# So many scores, with their temporaries, stay in cache.
+TILE = 1 << 17
+# Shorter tasks are counted many at a time, and their counts fit in int16.
+LONG_TASK = 1 << 11
+# More tasks than this would leave a tile too few rows to pay for its tables.
+_WIDEST = 1 << 13
+_CACHE_LINE = 64
+
+
+def count_into(tables: Array, rows: Rows, bins: Bins, audit: Audit) -> None:
+    """Add each row to the table of its segment. Nothing is sorted."""
+    scores = rows.scores
+    if rows.groups is not None:
+        _count_groups(tables, replace(rows, scores=np.atleast_2d(scores)), bins, audit)
+    elif scores.ndim == 1:
+        count_task(tables, rows, bins, audit)
+    elif scores.ndim == 3:
+        for run in range(scores.shape[1]):
+            count_into(tables, rows.map(itemgetter((slice(None), run))), bins, audit)
+    elif len(scores) > 1 and abs(scores.strides[0]) < abs(scores.strides[1]):
+        _count_columns(tables, rows, bins, audit)
+    else:
+        _count_tasks(tables, rows, bins, audit)
+
+
+def _count_tasks(tables: Array, rows: Rows, bins: Bins, audit: Audit) -> None:
+    length = rows.scores.shape[1]
+    if length >= LONG_TASK:
+        for task, table in enumerate(tables):
+            count_task(table, rows.task(task), bins.of_segment(task), audit)
+        return
+    add = segment_counter(bins, rows.scores.dtype)
+
+    def add_tile(tasks: slice, _: slice, tile: Rows, into: Array, found: Audit) -> None:
+        add(screen_matrix(tile, found, bins.reads_predictions), into, tasks.start, None)
+
+    _for_each_tile(tables, rows, audit, TILE // max(length, 1), length, add_tile)
+
+
+def _count_groups(tables: Array, rows: Rows, bins: Bins, audit: Audit) -> None:
+    groups, add = rows.groups, segment_counter(bins, rows.scores.dtype)
+    assert isinstance(groups, NumpyGrouping)
+    count, length = len(groups.codes), min(rows.scores.shape[1], TILE // 2)
+    groups.numbers(slice(0))  # so that the threads find its tables made
+
+    def add_tile(tasks: slice, places: slice, tile: Rows, into: Array, found: Audit) -> None:
+        segments = groups.numbers(places)[None]
+        if len(into) > count:
+            segments = segments + np.arange(0, len(into), count)[:, None]
+        add(screen_matrix(tile, found, bins.reads_predictions), into, tasks.start * count, segments)
+
+    _for_each_tile(tables, rows, audit, TILE // 2 // max(length, 1), length, add_tile)
+
+
+def _count_columns(tables: Array, rows: Rows, bins: Bins, audit: Audit) -> None:
+    """Count tasks that lie side by side in memory, as the labels of a multi-label batch do."""
+    rows, dtype = with_bool_labels(rows, audit), rows.scores.dtype
+    decide = _binner(bins, dtype) if bins.shape == (2, 2) and rows.weights is None else None
+
+    def add_in_place(tasks: slice, _: slice, tile: Rows, into: Array, found: Audit) -> None:
+        by_row = tile.map(lambda column: column.T if column.ndim == 2 else column[:, None])
+        positive, scores, _weights, kept = screen_matrix(by_row, found, bins.reads_predictions)
+        assert decide is not None
+        flagged = decide(tasks.start, np.arange(len(into)), scores)
+        _add_decisions(into, flagged, positive, kept, _sums_down_columns)
+
+    def add_transposed(tasks: slice, _: slice, tile: Rows, into: Array, found: Audit) -> None:
+        tile = tile.map(lambda c: as_matrix(c, c.shape) if c.ndim == 2 else c)
+        _count_tasks(into, tile, bins.of_segments(tasks), found)
+
+    length = rows.scores.shape[1]
+    if decide is None:
+        height = min(length, TILE // 4)
+        width = max(4 * TILE // max(height, 1), _CACHE_LINE // dtype.itemsize)
+        _for_each_tile(tables, rows, audit, width, height, add_transposed)
+    else:
+        width = min(len(tables), _WIDEST)
+        _for_each_tile(tables, rows, audit, width, 4 * TILE // width, add_in_place)
+
+
+def _for_each_tile(
+    tables: Array, rows: Rows, audit: Audit, width: int, height: int, add: TileCounter
 ) -> None:
-    """Add each row to the table of its task and group. Nothing is sorted."""
-    rows = rows if rows.tasks else replace(rows, scores=rows.scores[None])
-    (tasks, length), group_count = rows.scores.shape, len(groups.sizes)
-    numbers, add = groups.numbers(), segment_counter(bins, rows.scores.dtype)
-    step = max(screening.CELLS_PER_BLOCK // 2 // length, 1)
-    block_size = screening.CELLS_PER_BLOCK // 2 // step
-    task_slices = [slice(first, min(first + step, tasks)) for first in range(0, tasks, step)]
-    count = threads.threads_for(threads.SEGMENT_COST * tasks * length)
+    """Call `add`, in threads, on tiles of up to `width` tasks and `height` rows."""
+    tasks, length = rows.scores.shape
+    each, width, height = len(tables) // tasks, max(width, 1), max(height, 1)
+    task_slices = [slice(first, first + width) for first in range(0, tasks, width)]
+    count = threads.threads_for(tasks * length * (threads.SEGMENT_COST if rows.groups else 1))
     # Threads that share a task each need tables of their own, which must be small beside its rows.
-    shares = max(min(count // len(task_slices), tasks * length // tables.size), 1)
-
-    def add_block(some_tasks: slice, places: slice, into: Array, found: Audit) -> None:
-        block = rows.task(some_tasks).map(lambda column: column[..., places])
-        segments = numbers[None, places]
-        if len(block.scores) > 1:
-            segments = segments + np.arange(0, len(into), group_count)[:, None]
-        first = some_tasks.start * group_count
-        add(screen_matrix(block, found, bins.reads_predictions), into, first, segments)
+    shares = min(count // len(task_slices), tasks * length // tables.size, -(-length // height))
 
     def work(job: tuple[slice, tuple[int, int]]) -> tuple[tuple[Array, Array], Audit]:
         (some_tasks, (start, stop)), found = job, Audit()
-        target = tables[some_tasks.start * group_count : some_tasks.stop * group_count]
-        into = np.zeros_like(target) if start else target
-        for row in range(start, stop, block_size):
-            add_in_scratch(some_tasks, slice(row, min(row + block_size, stop)), into, found)
+        target = tables[some_tasks.start * each : some_tasks.stop * each]
+        into, of_tasks = np.zeros_like(target) if start else target, rows.task(some_tasks)
+        for row in range(start, stop, height):
+            places = slice(row, min(row + height, stop))
+            add(some_tasks, places, of_tasks.map(itemgetter((..., places))), into, found)
         return (target, into), found
 
-    add_in_scratch = with_scratch(add_block, step * block_size, tasks * length)
-    jobs = list(product(task_slices, threads.shares(length, min(shares, length))))
+    jobs = list(product(task_slices, threads.shares(length, max(shares, 1))))
     for target, into in add_audits(threads.parallel_map(work, jobs, count), audit):
         if into is not target:
             with np.errstate(over="ignore"):
@@ -84,25 +158,54 @@ def segment_counter(bins: Bins, dtype: np.dtype) -> SegmentCounter:
         segments = np.arange(len(tables))[:, None] if segments is None else segments
         found = bin_of(first, segments, scores)
         if are_tasks and found.dtype.kind == "b" and weights is None:
-            tables += _count_decisions(found, positive, kept).reshape(tables.shape)
+            _add_decisions(tables, found, positive, kept, _sums_along_rows)
             return
-        cells = temporary(scores.shape, np.intp)
-        np.add(converted(segments, np.intp) * tables.shape[1], found, cells)
-        columns = (c if c is None else c.ravel() for c in (cells, positive, weights))
-        add_rows(tables, *(columns if kept is None else take_kept(kept.ravel(), *columns)))
+        # The narrow terms are added first, since a pass over them is the quicker.
+        within = found.view(np.uint8) if found.dtype.kind == "b" else found
+        within = within if tables.shape[1] <= 128 else within.astype(np.intp, copy=False)
+        cells = segments * tables[0].size + (within + within + positive.view(np.uint8))
+        columns = [c if c is None else c.ravel() for c in (cells, weights)]
+        with np.errstate(over="ignore"):
+            add_at(
+                tables.reshape(-1),
+                *(columns if kept is None else take_kept(kept.ravel(), *columns)),
+            )
 
     return add
 
 
-def _count_decisions(flagged: Array, positive: Array, kept: Array | None) -> Array:
-    """tn, fn, fp and tp along each row of a matrix."""
+def _add_decisions(
+    tables: Array,
+    flagged: Array,
+    positive: Array,
+    kept: Array | None,
+    sums: Callable[[Array], Array],
+) -> None:
+    """`sums` says how many of each task's entries in a matrix are true."""
     if kept is not None:
         flagged, positive = flagged & kept, positive & kept
-    tp, flags, positives, total = (
-        flagged.shape[1] if mask is None else mask.sum(axis=1, dtype=np.int16)
-        for mask in (flagged & positive, flagged, positive, kept)
-    )
-    return np.stack([total - flags - positives + tp, positives - tp, flags - tp, tp], axis=1)
+    tp, flags, positives = map(sums, (flagged & positive, flagged, positive))
+    total = flagged.size // len(tables) if kept is None else sums(kept)
+    tables[:, 0, 0] += total - flags - positives + tp
+    tables[:, 0, 1] += positives - tp
+    tables[:, 1, 0] += flags - tp
+    tables[:, 1, 1] += tp
+
+
+def _sums_along_rows(flags: Array) -> Array:
+    return flags.sum(axis=1, dtype=np.int16)
+
+
+def _sums_down_columns(flags: Array) -> Array:
+    """Bytes add up quickest, so rows are laid side by side until no more than 255 are left."""
+    (height, width), flags = flags.shape, flags.view(np.uint8)
+    abreast = -(-height // 255)
+    whole = height - height % abreast
+    sums = np.add.reduce(flags[:whole].reshape(-1, abreast * width), dtype=np.uint8)
+    if abreast == 1:
+        return sums.astype(np.int32)
+    rest = np.concatenate([sums.reshape(abreast, width), flags[whole:]])
+    return np.add.reduce(rest, dtype=np.int32)
 
 
 def _binner(bins: Bins, dtype: np.dtype) -> Callable[[int, Array, Array], Array]:
@@ -112,9 +215,11 @@ def _binner(bins: Bins, dtype: np.dtype) -> Callable[[int, Array, Array], Array]
             cuts = bins.cuts(dtype)
             if len(cuts) == len(bins.values) == 1:
                 return lambda _first, _segments, scores: widened(scores) >= cuts
+            if not len(cuts):  # they all lie above the scores' type
+                return lambda _first, _segments, scores: np.zeros(scores.shape, bool)
             return lambda _first, _segments, scores: cuts_reached(cuts, widened(scores))
         case Paired():
-            each, reachable = bins.thresholds.cuts_as_given(dtype)
+            each, reachable = bins.cuts(dtype)
             return lambda first, segments, scores: (
                 (widened(scores) >= each[first:].take(segments)) & reachable[first:].take(segments)
             )

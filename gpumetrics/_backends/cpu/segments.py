@@ -1,9 +1,7 @@
 """Dealing out the segments of tasks and groups: the short ones in blocks, the long ones singly."""
 
 import math
-import threading
 from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
@@ -13,23 +11,18 @@ from typing import Any, NamedTuple, Self, TypeAlias
 import numpy as np
 
 from gpumetrics import _threads as threads
-from gpumetrics._backends import keys
 from gpumetrics._backends.audit import Audit, add_audits
-from gpumetrics._backends.cpu import ragged
 from gpumetrics._backends.cpu.grouping import NumpyGrouping
-from gpumetrics._backends.cpu.scratch import FOR_SUMS, with_scratch
-from gpumetrics._backends.cpu.screening import Block, gather, screen, screen_matrix
-from gpumetrics._backends.cpu.tallying import has_few_values, sample_of
-from gpumetrics._backends.protocol import Grouping, Rows
+from gpumetrics._backends.cpu.screening import Block, gather, screen_matrix, with_bool_labels
+from gpumetrics._backends.protocol import Rows
+from gpumetrics._metrics import ragged
 from gpumetrics._metrics.arrays import Array
 
-# Up to this many rows, keys and blocks cost more than they save.
-SMALL = 5000
-# Up to so many rows, a segment is ranked whole. Without weights that stays the quickest general way
-# until the segment has enough rows for threads. With narrow scores, a histogram pays sooner.
-SHORT, SHORT_UNWEIGHTED, SHORT_NARROW = 1 << 15, (1 << 19) - 1, 1 << 14
-# A block's temporaries. Each NumPy call passes the GIL around, so short blocks make threads wait.
-BLOCK_BYTES = 1 << 24
+# Up to so many rows, a segment is sorted in a block with others. Without weights, that stays the
+# quickest general way until the segment has enough rows for threads.
+SHORT_WEIGHTED, SHORT_UNWEIGHTED = 1 << 13, (1 << 19) - 1
+# Each NumPy call passes the GIL around, so shorter blocks would make threads wait.
+BLOCK_ROWS = 1 << 18
 # Moving so many rows, to bring segments of one length together, pays if it spares a call to sort.
 _ROWS_PER_CALL = 2000
 
@@ -44,54 +37,31 @@ class SegmentBlock(NamedTuple):
     scores: Array
     weights: Array | None
     bounds: Array
-    has_tally: bool
-    """Whether a segment is tallied, which adds up its weights in another order than ranking."""
-
-    @classmethod
-    def of_many(cls, block: Block, bounds: Array) -> Self:
-        _, scores, weights = block
-        has_tally = weights is not None and any(
-            has_few_values(sample_of(scores[places].reshape(shape)))
-            for places, shape in ragged.matrices(bounds)
-            if shape[1] > SMALL
-        )
-        return cls(*block, bounds, has_tally)
 
     @classmethod
     def of_one(cls, block: Block) -> Self:
-        return cls.of_many(block, np.array([0, len(block[0])]))
+        return cls(*block, np.array([0, len(block[0])]))
 
 
 def longest_short(rows: Rows) -> int:
-    if rows.weights is None:
-        return SHORT_UNWEIGHTED
-    return SHORT_NARROW if keys.is_narrow(rows.scores.dtype) else SHORT
+    return SHORT_UNWEIGHTED if rows.weights is None else SHORT_WEIGHTED
 
 
 def map_segments(
     rows: Rows,
-    groups: Grouping | None,
     audit: Audit,
     of_short: Callable[[SegmentBlock], Fields],
     of_long: Callable[[Rows, Audit], Fields],
-    bytes_per_row: int,
     threaded: bool = True,
 ) -> list[Array]:
-    """Every segment's fields.
-
-    `of_short` takes about `bytes_per_row` of temporaries, and must return none of them.
-    """
-    assert groups is None or isinstance(groups, NumpyGrouping)
-    layout = _Layout(_with_bool_labels(rows, audit), groups)
+    """Every segment's fields, from a function of a block of segments and one of a single task."""
+    layout = _Layout(with_bool_labels(rows, audit))
     is_long = layout.sizes > longest_short(rows)
-    one_thread = threading.Lock()
 
     def short(tasks: slice, members: Array) -> tuple[tuple[Array, Fields], Audit]:
         found = Audit()
         block, segments = layout.block(tasks, members, found)
-        # A tally's calls are so short that threads would only fight for the GIL.
-        with one_thread if block.has_tally else nullcontext():
-            return (segments, of_short(block)), found
+        return (segments, of_short(block)), found
 
     def long(task: int, group: int) -> tuple[tuple[Array, Fields], Audit]:
         found = Audit()
@@ -101,9 +71,8 @@ def map_segments(
     cells = layout.tasks * rows.scores.shape[-1]
     count = threads.threads_for(threads.SEGMENT_COST * cells) if threaded else 1
     # Where there are few blocks, each thread should get as many.
-    rounds = max(math.ceil(cells * min(bytes_per_row, FOR_SUMS) / (count * BLOCK_BYTES)), 1)
+    rounds = max(math.ceil(cells / (count * BLOCK_ROWS)), 1)
     block_size = max(math.ceil(cells / (count * rounds)), 1)
-    in_scratch = with_scratch(short, block_size, cells, bytes_per_row)
     shared: list[Callable[[], Any]] = []
     with_own_threads: list[Callable[[], Any]] = []
     for group in is_long.nonzero()[0].tolist():
@@ -112,7 +81,7 @@ def map_segments(
     for members in _in_blocks(layout.sizes, (~is_long).nonzero()[0], block_size):
         step = max(round(block_size / max(layout.sizes[members].sum(), 1)), 1)
         firsts = range(0, layout.tasks, step)
-        shared += (partial(in_scratch, slice(first, first + step), members) for first in firsts)
+        shared += (partial(short, slice(first, first + step), members) for first in firsts)
     outcomes = threads.parallel_map(call, shared, count) + list(map(call, with_own_threads))
 
     parts = add_audits(outcomes, audit)
@@ -126,13 +95,12 @@ def map_segments(
 class _Layout:
     """Where each segment's rows lie. Without groups, all of a task's rows are its one group."""
 
-    def __init__(self, rows: Rows, groups: NumpyGrouping | None) -> None:
-        self._rows = rows if rows.tasks else replace(rows, scores=rows.scores[None])
-        self._groups = groups
+    def __init__(self, rows: Rows) -> None:
+        assert rows.groups is None or isinstance(rows.groups, NumpyGrouping)
+        self._groups = groups = rows.groups
+        self._rows = replace(rows, scores=np.atleast_2d(rows.scores), groups=None)
         self.tasks, length = self._rows.scores.shape
         self.sizes = np.array([length]) if groups is None else groups.sizes
-        if groups is not None:
-            groups.sort()
 
     def segment(self, task: int, group: int) -> Rows:
         rows = self._rows.task(task)
@@ -162,7 +130,7 @@ class _Layout:
         if places is not None:
             columns = [c if c is None else gather(places, c) for c in columns]
         positive, scores, weights = columns
-        return SegmentBlock.of_many((positive, scores, weights), bounds), segments
+        return SegmentBlock(positive, scores, weights, bounds), segments
 
 
 def _in_blocks(sizes: Array, groups: Array, block_size: int) -> list[Array]:
@@ -173,16 +141,3 @@ def _in_blocks(sizes: Array, groups: Array, block_size: int) -> list[Array]:
     starts = ragged.bounds_of(sizes[groups])
     cuts = starts.searchsorted(np.arange(0, starts[-1] + 1, block_size)).tolist()
     return [groups[slice(*pair)] for pair in pairwise(sorted({*cuts, len(groups)}))]
-
-
-def _with_bool_labels(rows: Rows, audit: Audit) -> Rows:
-    """Read labels that tasks share only once, unless which rows count could decide a fault."""
-    labels = rows.labels
-    if labels.dtype.kind == "b" or labels.ndim == rows.scores.ndim:
-        return rows
-    found = Audit()
-    positive = screen(replace(rows, scores=labels, weights=None, where=None), found)[0]
-    if len(positive) < len(labels) or found.stray_labels or len(found.labels) > 1:
-        return rows
-    audit.add(found)
-    return replace(rows, labels=positive, positive=1)

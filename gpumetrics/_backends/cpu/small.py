@@ -5,7 +5,6 @@ import numpy as np
 from gpumetrics._backends.cpu.keying import as_thresholds, sortable
 from gpumetrics._backends.cpu.ranking import class_sums
 from gpumetrics._backends.cpu.screening import Block, count_true
-from gpumetrics._backends.cpu.sorting import descending_order
 from gpumetrics._metrics.areas import ROC, Area, Totals
 from gpumetrics._metrics.arrays import Array
 from gpumetrics._metrics.stored_curve import StoredCurve
@@ -32,7 +31,7 @@ def _sums(block: Block) -> tuple[Array, Array, Array, Array | None]:
     if weights is None:
         return _counts(positive, scores)
     scores = sortable(scores)
-    order = descending_order(scores)
+    order = scores.argsort()[::-1]
     scores, sums = scores[order], class_sums(positive[order], weights[order])
     points = _points(scores)
     at_points = sums if points is None else sums[points]

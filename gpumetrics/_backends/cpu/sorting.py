@@ -2,24 +2,23 @@
 
 import threading
 from collections.abc import Callable
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from gpumetrics import _threads as threads
 from gpumetrics._backends import keys
 from gpumetrics._backends.audit import Audit
-from gpumetrics._backends.cpu.keying import RangeKeys
-from gpumetrics._backends.cpu.scratch import temporary
 from gpumetrics._backends.cpu.screening import Block, screen_in_threads
 from gpumetrics._backends.protocol import Rows
-from gpumetrics._metrics.arrays import Array, map_blocks
+from gpumetrics._metrics.arrays import Array, are_last, map_blocks
 
 # The fewest rows that the blocks of all threads hold together.
 FEWEST_AT_ONCE = 1 << 19
 _LONGEST_BLOCK = 1 << 18
-# Fewer values go to NumPy's sort or argsort as they are.
-SHORTEST_ORDER = 1 << 12
-_SAMPLE = 64
+# Fewer words are sorted as the integers that they are.
+FEWEST_AS_FLOATS = 1 << 12
 # The bits of two float64s.
 _LEAST_NORMAL, _MOST_FINITE = 1 << 52, (0x7FF << 52) - 1
 
@@ -76,7 +75,7 @@ def sort_words(words: Array) -> None:
     AVX2 sorts float64 a fifth faster than uint64, and positive floats are in the order of their
     bits. Subnormal ones are avoided, since a process may have chosen to read them as zero.
     """
-    if words.itemsize == 8 and words.shape[-1] >= SHORTEST_ORDER:
+    if words.itemsize == 8 and words.shape[-1] >= FEWEST_AS_FLOATS:
         least_shift, most_shift = _LEAST_NORMAL - int(words.min()), _MOST_FINITE - int(words.max())
         if least_shift <= most_shift:
             shift = np.uint64(min(max(least_shift, 0), most_shift) % (1 << 64))
@@ -89,66 +88,88 @@ def sort_words(words: Array) -> None:
     words.sort()
 
 
-def descending_order(scores: Array) -> Array:
-    """The order of each task's scores, along the last axis.
+def cuts_between_ties(ascending: Array, block: int, payload_bits: int = 0) -> list[int]:
+    """The bounds of pieces that no tie straddles. Words tie if only their payloads differ.
 
-    Tied rows come in the same order alone as among other tasks, so their weights add up alike.
+    A piece is shorter than two blocks, or else is one long tie.
     """
-    length = scores.shape[-1]
-    if length < SHORTEST_ORDER:
-        return scores.argsort()[..., ::-1]
-    # argsort is quick on long ties and on scores in order. A sort of numbered keys is not.
-    sample = scores[..., :: max(length // _SAMPLE, 1)]
-    ordered = np.sort(sample)
-    is_tied = 2 * (ordered[..., 1:] == ordered[..., :-1]).sum(axis=-1) > _SAMPLE
-    in_order = (sample == ordered).all(axis=-1) | (sample == ordered[..., ::-1]).all(axis=-1)
-    if (is_tied | in_order).any():
-        if scores.ndim == 2:
-            return np.stack([descending_order(task) for task in scores])
-        return scores.argsort(kind="stable" if in_order else None)[::-1]
-    keying = RangeKeys(scores)
-    return stable_sort(keying.descending(), keying.bits)[0]
+    if len(ascending) <= block:
+        return [0, len(ascending)] if len(ascending) else []
+    lowest = highest = ascending[::block]
+    if payload_bits:
+        payload = ascending.dtype.type((1 << payload_bits) - 1)
+        lowest, highest = lowest & ~payload, highest | payload
+    starts, stops = ascending.searchsorted(lowest), ascending.searchsorted(highest, "right")
+    return sorted({*starts.tolist(), *stops[stops - starts > block].tolist(), len(ascending)})
 
 
-def stable_sort(row_keys: Array, bits: int) -> tuple[Array, Array]:
-    """Along the last axis: the order of unsigned keys of so many bits, and the keys in it.
+def pieces_between_ties(words: Array, block: int, payload_bits: int) -> list[Array]:
+    return [words[slice(*pair)] for pair in pairwise(cuts_between_ties(words, block, payload_bits))]
 
-    With its row's number below each key, a plain sort does, several times sooner than argsort.
-    A long key loses its lowest bits to make room, and is sorted again if that mattered.
+
+class Numbering:
+    """64-bit words that hold a key above a payload, which leads back to the key's row.
+
+    A plain sort of those is several times quicker than argsort. A long key loses its lowest bits
+    to make room, and the rows that then seem to tie are sorted again.
     """
-    length = row_keys.shape[-1]
-    row_bits = (length - 1).bit_length()
-    lost_bits = max(bits + row_bits - 64, 0)
-    words, ordered = temporary(row_keys.shape, np.uint64), temporary(row_keys.shape, row_keys.dtype)
-    order = words.view(np.int64)
 
-    def pack(block: slice) -> None:
-        packed = words[..., block]
-        packed[:] = row_keys[..., block] >> lost_bits if lost_bits else row_keys[..., block]
-        packed <<= row_bits
-        packed |= np.arange(block.start, block.stop, dtype=np.uint64)
+    def __init__(self, key_bits: int, payload_bits: int) -> None:
+        self.payload_bits, self.mask = payload_bits, (1 << payload_bits) - 1
+        self._lost_bits = max(key_bits + payload_bits - 64, 0)
 
-    def unpack(block: slice) -> None:
-        if not lost_bits:
-            ordered[..., block] = words[..., block] >> row_bits
-        words[..., block] &= (1 << row_bits) - 1
-        if lost_bits:
-            ordered[..., block] = _pick(row_keys, order[..., block])
+    def words(self, row_keys: Array, payload: Array) -> Array:
+        words = row_keys >> self._lost_bits if self._lost_bits else row_keys.astype(np.uint64)
+        words = words.astype(np.uint64, copy=False)
+        words <<= self.payload_bits
+        words |= payload
+        return words
+
+    def settle(self, words: Array, keys_of: Callable[[Array], Array]) -> Array:
+        """Finish the order of sorted words, and say which are the last with their key.
+
+        `keys_of` gives the whole keys of some payloads.
+        """
+        is_end = np.ones(len(words), bool)
+        np.greater(words[1:] ^ words[:-1], self.mask, out=is_end[:-1])
+        if not self._lost_bits or is_end.all():
+            return is_end
+        is_near = ~is_end
+        is_near[1:] |= ~is_end[:-1]
+        near = slice(None) if is_near.all() else is_near.nonzero()[0]
+        close = words[near]
+        # A tie may be long, and finding keys takes several temporaries.
+        whole = np.concatenate(
+            map_blocks(lambda part: keys_of(close[part] & self.mask), close, len(close), False)
+        )
+        if (whole[1:] < whole[:-1]).any():
+            order = whole.argsort(kind="stable")  # close to linear, as they are nearly sorted
+            words[near], whole = close.take(order), whole.take(order)
+        is_end[near] = are_last(whole)
+        return is_end
+
+
+def stable_order(keys_of: Callable[[Any], Array], length: int, bits: int) -> tuple[Array, Array]:
+    """The rows by ascending key, and which of them are the last with their key.
+
+    From a slice of rows, or their numbers, `keys_of` gives unsigned keys of so many bits.
+    """
+    numbering, count = Numbering(bits, (length - 1).bit_length()), threads.threads_for(length)
+    words, is_end = np.empty(length, np.uint64), np.empty(length, bool)
+
+    def pack(rows: slice) -> None:
+        words[rows] = numbering.words(keys_of(rows), np.arange(rows.start, rows.stop, dtype="u8"))
+
+    def unpack(bounds: tuple[int, int]) -> None:
+        piece = words[slice(*bounds)]
+        is_end[slice(*bounds)] = numbering.settle(piece, lambda rows: keys_of(rows.view(np.int64)))
+        piece &= numbering.mask
 
     map_blocks(pack, words, length)
-    sort_in_threads([words], threads.threads_for(length) if words.ndim == 1 else 1)
-    map_blocks(unpack, words, length)
-    if lost_bits and (ordered[..., 1:] < ordered[..., :-1]).any():
-        again = ordered.argsort(kind="stable")  # close to linear, as they are nearly sorted
-        return _pick(order, again), _pick(ordered, again)
-    return order, ordered
-
-
-def _pick(values: Array, places: Array) -> Array:
-    """`np.take_along_axis` on the last axis, in a third of the time."""
-    if values.ndim == 2:
-        places = places + np.arange(0, values.size, values.shape[1])[:, None]
-    return values.take(places, mode="wrap")
+    sort_in_threads([words], count)
+    cuts = cuts_between_ties(words, block_size(length), numbering.payload_bits)
+    threads.parallel_map(unpack, list(pairwise(cuts)), count)
+    return words.view(np.int64), is_end
 
 
 def _partition_near(piece: Array, wanted: int) -> int:

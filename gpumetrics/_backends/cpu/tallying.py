@@ -5,39 +5,32 @@ import numpy as np
 from gpumetrics._backends.audit import Audit
 from gpumetrics._backends.cpu.binning import add_rows, cuts_reached
 from gpumetrics._backends.cpu.keying import as_thresholds, sortable
-from gpumetrics._backends.cpu.ranking import are_last
 from gpumetrics._backends.cpu.screening import Block, count_true, screen, screen_in_threads
 from gpumetrics._backends.cpu.sorting import block_size
 from gpumetrics._backends.histogram import curve_from_cells
 from gpumetrics._backends.protocol import Rows
-from gpumetrics._metrics.arrays import Array
+from gpumetrics._metrics.arrays import Array, are_last
 from gpumetrics._metrics.stored_curve import StoredCurve
 
 _SAMPLE, _SPARSEST_SAMPLE = 1 << 11, 32
 
 
 def sample_of(scores: Array) -> Array:
-    """Along the last axis: enough to show whether they have few values, or are in order."""
-    return sortable(scores[..., :: max(scores.shape[-1] // _SAMPLE, _SPARSEST_SAMPLE) | 1])
+    """Enough scores to show whether they have few values, or are in order."""
+    return sortable(scores[:: max(len(scores) // _SAMPLE, _SPARSEST_SAMPLE) | 1])
 
 
-def has_few_values(samples: Array) -> bool:
-    """Whether any has. If few of a sample's values occur only once, it missed few rows' values."""
-    ordered = np.sort(samples)
-    differs = ordered[..., 1:] != ordered[..., :-1]
-    singles = differs[..., 1:] & differs[..., :-1]
-    fewest = count_true(singles) if singles.ndim == 1 else min(map(count_true, singles))
-    return bool(32 * fewest < samples.shape[-1])
-
-
-def tallied_block(block: Block) -> StoredCurve:
-    return _curve(*_tally(block), block[1].dtype)
+def has_few_values(sample: Array) -> bool:
+    """If few of a sample's values occur only once, it missed the values of few rows."""
+    ordered = np.sort(sample)
+    differs = ordered[1:] != ordered[:-1]
+    return bool(32 * count_true(differs[1:] & differs[:-1]) < len(sample))
 
 
 def tallied_curve(rows: Rows, audit: Audit) -> StoredCurve:
     size = block_size(len(rows.scores))
     if len(rows.scores) <= size:
-        return tallied_block(screen(rows, audit))
+        return _curve(*_tally(screen(rows, audit)), rows.scores.dtype)
     shares: list[list[tuple[Array, Array]]] = screen_in_threads(
         rows, audit, size, lambda _, block, share: share.append(_tally(block)), list
     )

@@ -13,16 +13,14 @@ from gpumetrics._backends.cpu.labelled import LabelledWords, are_positive
 from gpumetrics._backends.cpu.ranking import (
     SortedRows,
     Stretch,
-    are_last,
     at_ends,
-    pieces_between_ties,
     write_counts,
 )
 from gpumetrics._backends.cpu.screening import Block
-from gpumetrics._backends.cpu.sorting import block_size, sorted_sides
+from gpumetrics._backends.cpu.sorting import block_size, pieces_between_ties, sorted_sides
 from gpumetrics._backends.protocol import Rows
 from gpumetrics._metrics.areas import PRECISION, ROC, Area, Sum, Totals
-from gpumetrics._metrics.arrays import Array
+from gpumetrics._metrics.arrays import Array, are_last
 
 
 def rank_unweighted(rows: Rows, audit: Audit) -> SortedRows:
@@ -99,4 +97,4 @@ class _Tie(_Labelled):
         tp[0], fp[0] = np.add(before, self.prepare())
 
     def fold(self, area: Area, before: Totals, totals: Totals) -> Sum:
-        return area.fold(*self.points(before), totals)
+        return Stretch.fold(self, area, before, totals)

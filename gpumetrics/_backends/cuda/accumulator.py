@@ -1,6 +1,6 @@
 """A meter's updates on the GPU: one launch each, on the caller's stream, with no wait."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -15,7 +15,7 @@ from gpumetrics._backends.cuda.audit import AUDIT_WORDS, decode_audit
 from gpumetrics._backends.cuda.context import DeviceContext, Stream, mark
 from gpumetrics._backends.cuda.counting import Counter
 from gpumetrics._backends.histogram import Histogram
-from gpumetrics._backends.protocol import Rows, StoredRows
+from gpumetrics._backends.protocol import Column, Rows, StoredRows
 from gpumetrics._metrics.arrays import Array
 from gpumetrics._metrics.bins import Bins
 
@@ -41,12 +41,18 @@ class CupyAccumulator:
         counter = self._counters.get(rows.scores.dtype) or self._counter(bins, rows.scores.dtype)
         self._submit(counter.count, rows, self._audit_address, table.data.ptr)
 
-    def store(self, rows: Rows, into: StoredRows, offset: int) -> None:
+    def store(self, rows: Rows, into: StoredRows, offset: int, hard: bool = False) -> None:
         self._refuse_capture(
-            "A CurveMeter of 32-bit or 64-bit scores, or of more than 32 tasks, grows. So a CUDA "
-            "graph cannot replay its update. Call it outside the graph."
+            "A meter with groups, and a CurveMeter of 32-bit or 64-bit scores or of more than 32 "
+            "tasks, grows. So a CUDA graph cannot replay its update. Call it outside the graph."
         )
-        self._submit(self._store, rows, into, offset)
+        self._submit(self._store, rows, into, offset, hard)
+
+    def copy(self, column: Column, into: Array) -> None:
+        self._stream()
+        self._context.run(
+            lambda _, rows: cupy.copyto(into, rows.scores.as_cupy()), Rows(None, column), wait=False
+        )
 
     def fold(self, pieces: list[StoredRows], bins: Histogram, table: Array) -> Array:
         dtype = bins.scores
@@ -67,16 +73,19 @@ class CupyAccumulator:
 
     @contextmanager
     def settled(self) -> Iterator[None]:
-        with self._context.scope():
-            # A graph may have been replayed on any stream.
-            cupy.cuda.runtime.deviceSynchronize()
+        self._stream()
+        with self._context.scope(wait=False):
+            if self._counters:  # a graph can only count, and may have been replayed on any stream
+                cupy.cuda.runtime.deviceSynchronize()
             yield
 
     def audit(self) -> Audit:
         return decode_audit(self._audit.get())
 
-    def clear_audit(self) -> None:
-        self._audit.fill(0)
+    def clear(self, tables: Iterable[Array]) -> None:
+        with self.settled(), self._context.scope():
+            for array in (self._audit, *tables):
+                array.fill(0)
 
     def _counter(self, bins: Bins, dtype: np.dtype) -> Counter:
         # Autocast may change the type between batches, and later updates must not allocate.
@@ -108,8 +117,8 @@ class CupyAccumulator:
         self._stream()
         context.run(work, rows, *arguments, wait=False)
 
-    def _store(self, stream: Stream, rows: Rows, into: StoredRows, offset: int) -> None:
-        launch.RowKernel(self._context, "rewrite.cu", "store_rows<{}>", rows).launch(
+    def _store(self, stream: Stream, rows: Rows, into: StoredRows, offset: int, hard: bool) -> None:
+        launch.RowKernel(self._context, "rewrite.cu", "store_rows<{}>", rows, hard).launch(
             stream,
             rows,
             offset,

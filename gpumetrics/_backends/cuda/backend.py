@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
@@ -22,15 +23,14 @@ from gpumetrics._backends.cuda.grouping import CupyGrouping
 from gpumetrics._backends.cuda.ranking import SortedTask
 from gpumetrics._backends.cuda.results import ResultBuffer
 from gpumetrics._backends.histogram import Histogram, curve_from_table
-from gpumetrics._backends.protocol import Column, Grouping, Rows
+from gpumetrics._backends.protocol import Column, Rows
 from gpumetrics._metrics.areas import EXACT_ROWS, Area
-from gpumetrics._metrics.arrays import Array, Result, on_host, to_host
-from gpumetrics._metrics.best_points import BestPoints
+from gpumetrics._metrics.arrays import Array, Result, Value, on_host, to_host
 from gpumetrics._metrics.bins import Bins
-from gpumetrics._metrics.midpoints import best_on
+from gpumetrics._metrics.search import BestPoints
 from gpumetrics._metrics.stored_curve import StoredCurve
 from gpumetrics._metrics.thresholds import Paired, Thresholds
-from gpumetrics._metrics.tuning import Goal, OperatingPoint
+from gpumetrics._metrics.tuning import Goal
 
 # One task of up to so many rows is ranked by a single block.
 ONE_BLOCK = launch.TILE
@@ -54,7 +54,7 @@ class CupyBackend:
             return decisions.T.reshape((*scores.shape, len(decisions)))
 
     def count(self, rows: Rows, bins: Bins, audit: Audit) -> Array:
-        return self._read(self._count, rows, None, bins, audit).copy()
+        return self._read(self._count, rows, bins, audit).copy()
 
     def curve(self, rows: Rows, audit: Audit) -> StoredCurve:
         if not keys.is_narrow(rows.scores.dtype):
@@ -67,11 +67,35 @@ class CupyBackend:
 
     windowed_curve = curve
 
-    def area(self, rows: Rows, area: Area, audit: Audit) -> float:
-        (length,) = rows.scores.shape
-        if length <= ONE_BLOCK:
-            words = self._read(segments.fold, rows, self._context, None, area, audit)
+    def areas(self, rows: Rows, area: Area, audit: Audit) -> Value:
+        if not rows.segments and rows.scores.shape[0] > ONE_BLOCK:
+            return self._long_area(rows, area, audit)
+        words = self._read(segments.fold, rows, self._context, area, audit)
+        if not rows.segments:
             return area.finish(folds.decode_one(words[0]))
+        values = area.finish_each(folds.decode(words))
+        for index, segment in self._long_segments(rows):
+            values[index] = self._long_area(segment, area, audit)
+        return values
+
+    def best_points(self, rows: Rows, goal: Goal, midpoint: bool, audit: Audit) -> BestPoints:
+        if not rows.segments and (rows.scores.shape[0] > ONE_BLOCK or goal.calls_user_code):
+            return self._long_best(rows, goal, midpoint, audit)
+        if goal.calls_user_code:  # it needs curves on the host, and rows are less to copy
+            with self.scope():
+                groups = rows.groups and NUMPY.group(rows.groups.numbers())
+            on_cpu = replace(rows.map(to_host), groups=groups)
+            return NUMPY.best_points(on_cpu, goal, midpoint, audit)
+        words = self._read(segments.search, rows, self._context, goal, audit)
+        points = goals.decode(words, goal, rows.scores.dtype, rows.cell_dtype, midpoint)
+        for index, segment in self._long_segments(rows):
+            point = self._long_best(segment, goal, midpoint, audit)
+            for field, entry in zip(points, point, strict=True):
+                field[index] = entry[0]
+        return points
+
+    def _long_area(self, rows: Rows, area: Area, audit: Audit) -> float:
+        (length,) = rows.scores.shape
         # A histogram adds weights in no fixed order. Tasks that a block might also rank avoid it.
         suits_histogram = rows.weights is None or length > segments.LONGEST
         if keys.is_narrow(rows.scores.dtype) and suits_histogram:
@@ -80,49 +104,20 @@ class CupyBackend:
             return self.curve(rows, audit).area(area)
         return self._read(lambda *read: SortedTask(self._context, *read).area(area), rows, audit)
 
-    def best_point(self, rows: Rows, goal: Goal, midpoint: bool, audit: Audit) -> OperatingPoint:
-        if rows.scores.shape[0] <= ONE_BLOCK and not goal.calls_user_code:
-            return self.best_points(rows, None, goal, midpoint, audit).only()
+    def _long_best(self, rows: Rows, goal: Goal, midpoint: bool, audit: Audit) -> BestPoints:
         if keys.is_narrow(rows.scores.dtype):
-            return best_on(self._histogram_curve(rows, audit), goal, midpoint)
+            return self._histogram_curve(rows, audit).best(goal, midpoint)
         if goal.calls_user_code:
-            return best_on(self.curve(rows, audit), goal, midpoint)
+            return self.curve(rows, audit).best(goal, midpoint)
         return self._read(
             lambda *read: SortedTask(self._context, *read).best(goal, midpoint), rows, audit
         )
 
-    def group(self, codes: Column) -> CupyGrouping:
+    def group(self, codes: Column, counting: bool = False) -> CupyGrouping:
         return self._read(
-            lambda stream, rows: CupyGrouping(self._context, stream, rows.scores), Rows(None, codes)
+            lambda stream, rows: CupyGrouping(self._context, stream, rows.scores, counting),
+            Rows(None, codes),
         )
-
-    def count_groups(self, rows: Rows, groups: Grouping, bins: Bins, audit: Audit) -> Array:
-        return self._read(self._count, rows, groups, bins, audit).copy()
-
-    def areas(self, rows: Rows, groups: Grouping | None, area: Area, audit: Audit) -> Array:
-        words = self._read(segments.fold, rows, self._context, groups, area, audit)
-        values = area.finish_each(folds.decode(words))
-        for index, segment in self._long_segments(rows, groups):
-            values[index] = self.area(segment, area, audit)
-        return values
-
-    def best_points(
-        self, rows: Rows, groups: Grouping | None, goal: Goal, midpoint: bool, audit: Audit
-    ) -> BestPoints:
-        if goal.calls_user_code:  # it needs curves on the host, and rows are less to copy
-            with self.scope():
-                host_groups = groups and NUMPY.group(groups.numbers())
-            return NUMPY.best_points(rows.map(to_host), host_groups, goal, midpoint, audit)
-        dtype, cells = rows.scores.dtype, rows.cell_dtype
-        words = self._read(segments.search, rows, self._context, groups, goal, audit)
-        points = goals.decode(words, goal, dtype, cells, midpoint)
-        for index, segment in self._long_segments(rows, groups):
-            point = self.best_point(segment, goal, midpoint, audit)
-            for field, entry in zip(
-                points, BestPoints.of_points([point], dtype, cells), strict=True
-            ):
-                field[index] = entry[0]
-        return points
 
     def readable(self, rows: Rows) -> Rows:
         return rows
@@ -144,33 +139,46 @@ class CupyBackend:
             array = to_host(array)
         return upload(array)
 
+    def joined(self, arrays: list[Array]) -> Array:
+        """`cupy.concatenate` would launch a kernel for each."""
+        first, lengths = arrays[0], [array.shape[-1] for array in arrays]
+        if len(arrays) == 1:
+            return first
+        are_alike = all(a.dtype == first.dtype and a.strides[-1] == a.itemsize for a in arrays)
+        if not are_alike or len(arrays) > launch.MOST_RUNS:
+            return cupy.concatenate(arrays, axis=-1)
+        joined = cupy.empty((*first.shape[:-1], sum(lengths)), first.dtype)
+        fields = [a.data.ptr for a in arrays], [a.strides[0] for a in arrays], lengths
+        chunks = upload(np.stack([*fields, np.cumsum(lengths) - lengths], axis=1, dtype=np.int64))
+        kernel = launch.kernel(self._context, "rewrite.cu", f"join_chunks<u{8 * first.itemsize}>")
+        shape = math.prod(first.shape[:-1]), len(arrays), max(lengths)
+        kernel.over_tiles(self._context.stream(), shape, chunks, sum(lengths), joined)
+        return joined
+
     def _read(self, work: Callable[..., Result], rows: Rows, *extra: Any) -> Result:
         """Run work that ends by reading its answer from the device."""
         return self._context.run(work, rows, *extra, ends_waiting=True)
 
-    def _long_segments(self, rows: Rows, groups: Grouping | None) -> Iterator[tuple[int, Rows]]:
+    def _long_segments(self, rows: Rows) -> Iterator[tuple[int, Rows]]:
         """The index and the rows of each segment that `segments` leaves to the whole device."""
-        sizes, tasks = segments.sizes_of(rows, groups)
+        sizes, tasks = segments.sizes_of(rows)
         for group in segments.too_long(sizes, tasks).tolist():
             for task in range(tasks):
                 segment = rows.task(task)
-                if groups is not None:
-                    segment = self._context.run(_gather, segment, groups, group, wait=False)
+                if rows.groups is not None:
+                    segment = self._context.run(_gather, segment, rows.groups, group, wait=False)
                 yield task * len(sizes) + group, segment
 
     def _histogram_curve(self, rows: Rows, audit: Audit) -> StoredCurve:
         dtype = rows.scores.dtype
-        return curve_from_table(self._read(self._count, rows, None, Histogram(dtype), audit), dtype)
+        return curve_from_table(self._read(self._count, rows, Histogram(dtype), audit), dtype)
 
-    def _count(
-        self, stream: Stream, rows: Rows, groups: CupyGrouping | None, bins: Bins, audit: Audit
-    ) -> Array:
+    def _count(self, stream: Stream, rows: Rows, bins: Bins, audit: Audit) -> Array:
         """The table, as a view of the result buffer."""
-        count = rows.tasks if groups is None else (math.prod(rows.tasks) * len(groups.sizes),)
-        shape = count + bins.shape
-        pieces = None if groups is None else groups.pieces_to_count
+        shape = rows.segments + bins.shape
         make = partial(Counter, self._context) if isinstance(bins, Paired) else self._counter
         counter, size = make(bins, rows.scores.dtype), AUDIT_WORDS + math.prod(shape)
+        pieces = counter.pieces_for(rows)
         results = ResultBuffer(stream, size)
         counter.count(stream, rows, results.address(), results.address(AUDIT_WORDS), pieces)
         return results.read_audited(size, audit).reshape(shape).view(bins.dtype(rows.weighted))
@@ -205,4 +213,4 @@ def _gather(_: Stream, rows: Rows, groups: CupyGrouping, group: int) -> Rows:
     def gather(column: Column) -> Column:
         return CupyArray(column.as_cupy().take(members), column.dtype, column.device)
 
-    return rows.map(gather)
+    return replace(rows.map(gather), groups=None)

@@ -8,6 +8,7 @@ import numpy as np
 from gpumetrics._backends import keys
 from gpumetrics._backends.cuda import launch
 from gpumetrics._backends.cuda.context import DeviceContext, Stream, upload
+from gpumetrics._backends.cuda.grouping import CupyGrouping
 from gpumetrics._backends.histogram import Histogram
 from gpumetrics._backends.protocol import Rows
 from gpumetrics._metrics.arrays import Array
@@ -29,20 +30,22 @@ class Counter:
         self._hard = bins.reads_predictions
         self._kernels: dict[Any, launch.RowKernel] = {}
         self._file = "calibrate.cu" if bins.holds_sums else "count.cu"
+        self._cells = math.prod(bins.shape)
+        self._binner = "AtCut"
         self._template, self._arguments = self._kernel_for(bins, dtype)
 
     def _kernel_for(self, bins: Bins, dtype: np.dtype) -> tuple[str, tuple[Any, ...]]:
         """Its name, with a gap for the Reader, and the arguments that follow the rows."""
-        cells = math.prod(bins.shape)
+        cells = self._cells
         match bins:
             case Thresholds():
                 cuts = keys.cut_keys(bins.cuts(dtype), dtype)
                 if len(cuts) == len(bins.values) == 1:
                     return _AT_THRESHOLD, (launch.key_argument(cuts[0]), None)
-                name, binner = self._by_threshold(cuts, dtype)
-                return f"count_in_bins<{{}}, {name}>", (binner, cells)
+                self._binner, binner = self._by_threshold(cuts, dtype)
+                return f"count_in_bins<{{}}, {self._binner}>", (binner, cells)
             case Paired():
-                cuts, reachable = bins.thresholds.cuts_as_given(dtype)
+                cuts, reachable = bins.cuts(dtype)
                 fields = keys.cut_keys(cuts, dtype), reachable
                 pairs = np.stack(fields, 1, dtype=np.uint64, casting="unsafe")
                 return _AT_THRESHOLD, (0, upload(pairs))
@@ -52,8 +55,8 @@ class Counter:
                 scoring = len(bins.edges) - 1, bins.from_logits, launch.bits_of(bins.floor)
                 return f"calibrate<{{}}, {name}>", (binner, launch.words_argument(*scoring))
             case Histogram():
-                name = f"ByValue<{launch.format_name(dtype)}>"
-                return f"count_in_bins<{{}}, {name}>", (launch.words_argument(0), cells)
+                self._binner = f"ByValue<{launch.format_name(dtype)}>"
+                return f"count_in_bins<{{}}, {self._binner}>", (launch.words_argument(0), cells)
             case _:
                 return _AT_THRESHOLD, (0, None)  # the Reader knows which predictions are positive
 
@@ -70,6 +73,17 @@ class Counter:
         name = f"ByThreshold<{launch.format_name(dtype)}, {size}, {steps}>"
         return name, launch.words_argument(*addresses, len(cuts), lowest, shift)
 
+    def pieces_for(self, rows: Rows) -> launch.Pieces | None:
+        """The sorted groups, if there are groups and the rows cannot be counted as they lie."""
+        groups = rows.groups
+        if not isinstance(groups, CupyGrouping):
+            return None
+        # Sums of floats stay in registers where a block has one group, and would collide if not.
+        has_integers = self._file == "count.cu" and rows.weights is None
+        fits = len(groups.codes) * self._cells < 1 << 31
+        is_direct = groups.dense_keys is not None and has_integers and fits
+        return None if is_direct else groups.pieces_to_count
+
     def count(
         self,
         stream: Stream,
@@ -79,12 +93,23 @@ class Counter:
         pieces: launch.Pieces | None = None,
     ) -> None:
         """Add the rows to the audit and the table at these addresses."""
+        if pieces is None and isinstance(rows.groups, CupyGrouping):
+            self._count_by_key(stream, rows, rows.groups, audit, table)
+            return
         kind = rows.labels.dtype, rows.weights and rows.weights.dtype, rows.positive
         kernel = self._kernels.get(kind)
         if kernel is None:
             kernel = launch.RowKernel(self._context, self._file, self._template, rows, self._hard)
             self._kernels[kind] = kernel
         kernel.launch(stream, rows, *self._arguments, audit, table, pieces=pieces)
+
+    def _count_by_key(self, stream: Stream, rows: Rows, groups: CupyGrouping, *sums: int) -> None:
+        binner, each = self._arguments
+        if self._template == _AT_THRESHOLD:
+            binner = launch.words_argument(int(binner), 0 if each is None else each.data.ptr)
+        template = f"count_by_key<{{}}, {groups.format}, {self._binner}>"
+        kernel = launch.RowKernel(self._context, self._file, template, rows, self._hard)
+        kernel.launch(stream, rows, binner, self._cells, groups.dense_keys, *sums)
 
 
 def _buckets(ascending: Array) -> tuple[int, int, Array]:

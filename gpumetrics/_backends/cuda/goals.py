@@ -10,10 +10,10 @@ from gpumetrics._backends import keys
 from gpumetrics._backends.cuda import launch
 from gpumetrics._backends.cuda.context import DeviceContext, upload
 from gpumetrics._metrics.arrays import Array, check_total
-from gpumetrics._metrics.best_points import BestPoints
 from gpumetrics._metrics.cells import LARGEST_TOTAL, NAMES, SMALLEST_TOTAL
 from gpumetrics._metrics.counts import unchecked_counts
 from gpumetrics._metrics.metric import Ratio, distinct_metrics, named_metric
+from gpumetrics._metrics.search import BestPoints
 from gpumetrics._metrics.thresholds import comparison_dtype
 from gpumetrics._metrics.tuning import TIE, Goal, Measure
 
@@ -118,5 +118,5 @@ def decode(words: Array, goal: Goal, scores: np.dtype, cells: type, midpoint: bo
 def best_of_shares(words: Array, goal: Goal, cells: type) -> Array:
     """Of the rows for one curve's shares, that of its best point."""
     merits = np.where(words[:, _EXISTS], words[:, _MERIT].view(np.float64), np.nan)
-    index, _ = goal.choose(merits, words[:, _TP].view(cells), words[:, _FP].view(cells))
-    return words[index : index + 1]
+    tp, fp = (words[None, :, field].view(cells) for field in (_TP, _FP))
+    return words[goal.choose_in_rows(merits[None], tp, fp)[0][0]]

@@ -1,7 +1,7 @@
-"""Rows by group, on the GPU: group.cu around one argsort."""
+"""Rows by group, on the GPU: group.cu, around one argsort unless the rows are only counted."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import cupy
 import numpy as np
@@ -18,54 +18,56 @@ from gpumetrics._metrics.arrays import Array
 _LONGEST_PIECE = 16 * launch.TILE
 
 
+class _Sorted(NamedTuple):
+    """The rows' numbers by group, and on the host each group's start and its key's offset."""
+
+    order: Array
+    starts: Array
+    offsets: Array
+
+
 class CupyGrouping:
     """Make it, and call its methods, inside the context's scope."""
 
-    def __init__(self, context: DeviceContext, stream: Stream, codes: Column) -> None:
-        (length,), code = codes.shape, launch.format_name(codes.dtype)
+    def __init__(
+        self, context: DeviceContext, stream: Stream, codes: Column, counting: bool
+    ) -> None:
+        self._context, self._row_codes = context, codes
+        (self._length,), self.format = codes.shape, launch.format_name(codes.dtype)
         address, *_, stride = codes.layout()
-        column = launch.words_argument(address, stride, length)
-
-        def run(name: str, items: int, *arguments: Any) -> None:
-            kernel = launch.kernel(context, "group.cu", name)
-            blocks = min(-(-items // launch.THREADS), kernel.resident_blocks)
-            kernel.launch(stream, (max(blocks, 1),), *arguments)
-
-        results = ResultBuffer(stream, 3)
-        run(f"find_range<{code}>", length, column, results.address())
-        highest, complement = results.read(2).view(np.uint64)
-        offsets = cupy.empty(length, np.min_scalar_type(highest - ~complement if length else 0))
-        offset = f"u{8 * offsets.itemsize}"
-        run(f"write_offsets<{code}, {offset}>", length, column, highest, offsets)
-        self._order = argsort(offsets)
-
-        start = np.uint32 if length < 1 << 32 else np.uint64
-        starts = cupy.empty(min(length, 1 << 8 * offsets.itemsize), start)
-        arrays, types = (offsets, self._order), f"{offset}, u{8 * starts.itemsize}"
-        run(f"list_starts<{types}>", length, *arrays, length, results.address(2), starts)
-        count = results.read(3).item(2)
-        sort(starts, 0, count)
-        results = ResultBuffer(stream, 2 * count)
-        run(f"describe_groups<{types}>", count, *arrays, starts, count, results.address())
-        description = results.read(2 * count)
-
-        self.starts = description[:count].copy()
-        self.sizes = np.diff(self.starts, append=length)
+        self._column = launch.words_argument(address, stride, self._length)
+        results = ResultBuffer(stream, 2)
+        self._run(f"find_range<{self.format}>", self._length, self._column, results.address())
+        self._highest, complement = results.read(2).view(np.uint64)
+        self._reach = int(self._highest - ~complement) if self._length else 0
+        self.dense_keys: Any = None
+        """The struct DenseKeys, if the rows can be counted without a sort."""
+        if counting and codes.dtype.kind in "biu" and self._reach < min(self._length, 1 << 32):
+            offsets = self._marked_offsets(stream)
+        else:
+            offsets = self._sorted.offsets
         stored = np.dtype(np.uint8) if codes.dtype.kind == "b" else codes.dtype
-        found = highest - description[count:].view(np.uint64)
-        self.codes = keys.decode(found, stored).view(codes.dtype)
+        self.codes = keys.decode(self._highest - offsets.view(np.uint64), stored).view(codes.dtype)
+
+    @property
+    def starts(self) -> Array:
+        return self._sorted.starts
+
+    @cached_property
+    def sizes(self) -> Array:
+        return np.diff(self.starts, append=self._length)
 
     def order(self) -> Array:
-        return self._order
+        return self._sorted.order
 
     def numbers(self) -> Array:
-        numbers = cupy.empty_like(self._order)
+        numbers = cupy.empty_like(self.order())
         positions = cupy.arange(len(numbers))
-        numbers[self._order] = upload(self.starts[1:]).searchsorted(positions, "right")
+        numbers[self.order()] = upload(self.starts[1:]).searchsorted(positions, "right")
         return numbers
 
     def members(self, group: int) -> Array:
-        return self._order[self.starts[group] : self.starts[group] + self.sizes[group]]
+        return self.order()[self.starts[group] : self.starts[group] + self.sizes[group]]
 
     def pieces(self, groups: Array, scratch: Array) -> launch.Pieces:
         """Some whole groups, and where each may sort."""
@@ -84,4 +86,46 @@ class CupyGrouping:
         self, groups: Array, firsts: Array, lengths: Array, scratch: Array
     ) -> launch.Pieces:
         table = upload(np.stack([groups, firsts, lengths, scratch], axis=1))
-        return launch.Pieces(self._order, table, len(self.sizes), int(lengths.max()))
+        return launch.Pieces(self.order(), table, len(self.sizes), int(lengths.max()))
+
+    def _marked_offsets(self, stream: Stream) -> Array:
+        words = self._reach // 64 + 1
+        results = ResultBuffer(stream, words)
+        arguments = self._column, self._highest, 2 * words, results.address()
+        self._run(f"mark_offsets<{self.format}>", self._length // launch.PER_THREAD, *arguments)
+        is_seen = np.unpackbits(results.read(words).view(np.uint8), bitorder="little")
+        offsets, group_at = is_seen.nonzero()[0], 0
+        if len(offsets) <= self._reach:
+            self._group_at = upload(is_seen.cumsum(dtype=np.uint32) - is_seen)
+            group_at = self._group_at.data.ptr
+        self.dense_keys = launch.words_argument(
+            *self._row_codes.layout(), int(self._highest), group_at, len(offsets)
+        )
+        return offsets
+
+    @cached_property
+    def _sorted(self) -> _Sorted:
+        length, stream = self._length, self._context.stream()
+        offsets = cupy.empty(length, np.min_scalar_type(self._reach))
+        offset = f"u{8 * offsets.itemsize}"
+        name = f"write_offsets<{self.format}, {offset}>"
+        self._run(name, length, self._column, self._highest, offsets)
+        order = argsort(offsets)
+
+        start = np.uint32 if length < 1 << 32 else np.uint64
+        starts = cupy.empty(min(length, 1 << 8 * offsets.itemsize), start)
+        types, results = f"{offset}, u{8 * starts.itemsize}", ResultBuffer(stream, 1)
+        self._run(
+            f"list_starts<{types}>", length, offsets, order, length, results.address(), starts
+        )
+        count = results.read(1).item()
+        sort(starts, 0, count)
+        results = ResultBuffer(stream, 2 * count)
+        arguments = offsets, order, starts, count, results.address()
+        self._run(f"describe_groups<{types}>", count, *arguments)
+        return _Sorted(order, *results.read(2 * count).reshape(2, count).copy())
+
+    def _run(self, name: str, items: int, *arguments: Any) -> None:
+        kernel = launch.kernel(self._context, "group.cu", name)
+        blocks = min(-(-items // launch.THREADS), kernel.resident_blocks)
+        kernel.launch(self._context.stream(), (max(blocks, 1),), *arguments)

@@ -21,6 +21,8 @@ from gpumetrics._metrics.arrays import Array
 THREADS, WARP = 256, 32
 PER_THREAD = 16
 TILE = PER_THREAD * THREADS
+# The limit of a grid's z axis.
+MOST_RUNS = (1 << 16) - 1
 _ROWS = struct.Struct("17q2Q5q")
 _NO_COLUMN = _NO_PIECES = (0, 0, 0, 0)
 

@@ -16,8 +16,9 @@ from gpumetrics._backends.cuda.sorting import argsort, sort
 from gpumetrics._backends.protocol import Rows
 from gpumetrics._metrics.areas import Area
 from gpumetrics._metrics.arrays import Array
+from gpumetrics._metrics.search import BestPoints
 from gpumetrics._metrics.stored_curve import StoredCurve
-from gpumetrics._metrics.tuning import Goal, OperatingPoint
+from gpumetrics._metrics.tuning import Goal
 
 # Each block takes a share of the tiles. Up to LONGEST rows that is one tile, so that weights add up
 # as they do in segments.cu.
@@ -58,14 +59,14 @@ class SortedTask:
         whole[:2] = shares[0, :2]  # each share has the totals
         return area.finish(folds.decode_one(whole))
 
-    def best(self, goal: Goal, midpoint: bool) -> OperatingPoint:
+    def best(self, goal: Goal, midpoint: bool) -> BestPoints:
         wanted = goals.DeviceGoal(self._context, goal, self._dtype)
         highest = self._results.address(_RESULTS + self._shares * goals.WORDS)
         kernel = wanted.kernel(f"search_shares<{self._layout}>")
         for winners in (None, self._results.address(_RESULTS)):
             self._walk(kernel, wanted.argument, highest, winners)
         winner = goals.best_of_shares(self._read_results(goals.WORDS), goal, self._cells)
-        return goals.decode(winner, goal, self._dtype, self._cells, midpoint).only()
+        return goals.decode(winner, goal, self._dtype, self._cells, midpoint)
 
     def curve(self) -> StoredCurve:
         words = self._results.read(self._summaries + self._shares * _SUMMARY_WORDS)

@@ -14,7 +14,7 @@ from gpumetrics._backends.cuda.context import DeviceContext, Stream
 from gpumetrics._backends.cuda.grouping import CupyGrouping
 from gpumetrics._backends.cuda.launch import PER_THREAD, THREADS, TILE, WARP
 from gpumetrics._backends.cuda.results import ResultBuffer
-from gpumetrics._backends.protocol import Grouping, Rows
+from gpumetrics._backends.protocol import Rows
 from gpumetrics._metrics.areas import ROC, Area
 from gpumetrics._metrics.arrays import Array
 from gpumetrics._metrics.tuning import Goal
@@ -28,9 +28,9 @@ _EXTENT_WORDS = 2
 _NO_SCRATCH = launch.words_argument(0, 0, 0)
 
 
-def sizes_of(rows: Rows, groups: Grouping | None) -> tuple[Array, int]:
+def sizes_of(rows: Rows) -> tuple[Array, int]:
     """The lengths of one task's segments, and the number of tasks."""
-    sizes = np.array(rows.scores.shape[-1:]) if groups is None else groups.sizes
+    sizes = np.array(rows.scores.shape[-1:]) if rows.groups is None else rows.groups.sizes
     return sizes, math.prod(rows.tasks)
 
 
@@ -40,32 +40,18 @@ def too_long(sizes: Array, tasks: int) -> Array:
     return long if len(long) * tasks < _MANY else long[sizes[long] > LONGEST]
 
 
-def fold(
-    stream: Stream,
-    rows: Rows,
-    context: DeviceContext,
-    groups: CupyGrouping | None,
-    area: Area,
-    audit: Audit,
-) -> Array:
+def fold(stream: Stream, rows: Rows, context: DeviceContext, area: Area, audit: Audit) -> Array:
     """The words of each segment's struct Folded, as a view of the result buffer."""
-    blocks = _Blocks(context, rows, groups, keeps_sorted=False)
+    blocks = _Blocks(context, rows, keeps_sorted=False)
     size = AUDIT_WORDS + blocks.segments * folds.WORDS
     results = ResultBuffer(stream, size)
     blocks.launch(stream, results.address(), area, results.address(AUDIT_WORDS), None)
     return results.read_audited(size, audit).view(rows.cell_dtype).reshape(-1, folds.WORDS)
 
 
-def search(
-    stream: Stream,
-    rows: Rows,
-    context: DeviceContext,
-    groups: CupyGrouping | None,
-    goal: Goal,
-    audit: Audit,
-) -> Array:
+def search(stream: Stream, rows: Rows, context: DeviceContext, goal: Goal, audit: Audit) -> Array:
     """The words of each segment's struct Winner, as a view of the result buffer."""
-    blocks = _Blocks(context, rows, groups, keeps_sorted=True)
+    blocks = _Blocks(context, rows, keeps_sorted=True)
     size = AUDIT_WORDS + blocks.segments * goals.WORDS
     results = ResultBuffer(stream, size + blocks.segments * (folds.WORDS + _EXTENT_WORDS))
     totals, extents = results.address(size), results.address(size + blocks.segments * folds.WORDS)
@@ -81,17 +67,16 @@ def search(
 class _Blocks:
     """Which blocks take which segments, and the scratch memory of those that need any."""
 
-    def __init__(
-        self, context: DeviceContext, rows: Rows, groups: CupyGrouping | None, keeps_sorted: bool
-    ) -> None:
+    def __init__(self, context: DeviceContext, rows: Rows, keeps_sorted: bool) -> None:
         self._context, self._rows = context, rows
         self._launches: list[tuple[int, launch.Pieces | None]] = []
         tasks, is_weighted = math.prod(rows.tasks), rows.weights is not None
         most_in_shared_memory = 0 if is_weighted or keeps_sorted else TILE
-        if groups is None:
+        groups = rows.groups
+        if not isinstance(groups, CupyGrouping):
             self.segments, self.longest = tasks, rows.scores.shape[-1]
             self._task_scratch = _padded(self.longest) * (self.longest > most_in_shared_memory)
-            if self.longest > LONG and len(too_long(*sizes_of(rows, None))):
+            if self.longest > LONG and len(too_long(*sizes_of(rows))):
                 self._task_scratch = 0
             else:
                 self._launches.append((THREADS if self.longest > _SHORT else WARP, None))

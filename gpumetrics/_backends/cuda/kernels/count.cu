@@ -50,10 +50,8 @@ __global__ void __launch_bounds__(THREADS, R::RESIDENT)
 
 // A block's cells in shared memory, where atomics on a popular cell are cheap. If not all fit, the
 // first cells to arrive take the slots: those are the popular ones, and the rest contend little.
-template <class R, class Bins> struct BlockCells {
-  static constexpr u32 CELLS = Bins::CELLS;
-  static constexpr u32 BYTES = 46 * 1024;
-  static constexpr bool ALL_FIT = CELLS * sizeof(Partial<R>) <= BYTES;
+template <class R, u32 CELLS, u32 BYTES> struct BlockCells {
+  static constexpr bool ALL_FIT = u64(CELLS) * sizeof(Partial<R>) <= BYTES;
   static constexpr u32 SLOTS = ALL_FIT ? CELLS : BYTES / (sizeof(Partial<R>) + sizeof(u32));
   static constexpr u32 VACANT = ~0u;
   Partial<R> sums[SLOTS];
@@ -93,6 +91,21 @@ template <class R, class Bins> struct BlockCells {
       spill(cell, amount);
   }
 
+  // Adds a tile's kept rows to their cells. Every thread calls this.
+  template <class Spill>
+  __device__ __forceinline__ void add_tile(const typename R::Tile& tile, const u32* cell, Spill spill) {
+    const auto amount = [&](int j) { return R::WEIGHTED ? Partial<R>(tile.weight(j)) : 1; };
+    const Mask newcomers =
+        mask_of([&](int j) { return tile.kept >> j & 1 && !add(cell[j], amount(j)); });
+    if constexpr (!ALL_FIT) {
+      __syncthreads();
+#pragma unroll
+      for (int j = 0; j < PER_THREAD; j++)
+        if (newcomers >> j & 1) add_newcomer(cell[j], amount(j), spill);
+      __syncthreads();
+    }
+  }
+
   template <class Spill> __device__ void flush(Spill spill) const {
     for (u32 slot = threadIdx.x; slot < SLOTS; slot += THREADS)
       if (sums[slot] != 0) spill(ALL_FIT ? slot : owners[slot], sums[slot]);
@@ -102,7 +115,7 @@ template <class R, class Bins> struct BlockCells {
 template <class R, class Bins>
 __global__ void __launch_bounds__(THREADS, R::RESIDENT)
     count_in_bins(Rows rows, Bins given, i64 cells_each, u64* audit, Total<R>* table) {
-  __shared__ BlockCells<R, Bins> cells;
+  __shared__ BlockCells<R, Bins::CELLS, 46 * 1024> cells;
   cells.clear();
   const Bins bins = given.prepared();
   __syncthreads();
@@ -114,20 +127,70 @@ __global__ void __launch_bounds__(THREADS, R::RESIDENT)
   };
   for_each_tile(reader.segment.length, [&](i64 first) {
     const auto tile = reader.read(first);
-    const auto amount = [&](int j) { return R::WEIGHTED ? Partial<R>(tile.weight(j)) : 1; };
     u32 cell[PER_THREAD];  // all found first, so that the searches overlap
 #pragma unroll
     for (int j = 0; j < PER_THREAD; j++)
       cell[j] = 2 * bins.bin(tile.scores[j]) + (tile.positive >> j & 1);
-    const Mask newcomers =
-        mask_of([&](int j) { return tile.kept >> j & 1 && !cells.add(cell[j], amount(j)); });
-    if constexpr (!BlockCells<R, Bins>::ALL_FIT) {
-      __syncthreads();
+    cells.add_tile(tile, cell, spill);
+  });
+
+  reader.report(audit);
+  cells.flush(spill);
+}
+
+// Integer keys in a short range. A key's offset from the highest is its group, or else leads to it.
+struct DenseKeys {
+  Column codes;
+  u64 highest;
+  const u32* group_at;  // null if every offset occurs
+  i64 count;
+};
+
+// The bins of one threshold, or with `per_segment` of one for each segment.
+struct AtCut {
+  u64 shared_cut;
+  const Cut* per_segment;
+
+  __device__ AtCut prepared() const { return *this; }
+};
+
+template <class R> __device__ u32 bin_of(AtCut bins, const typename R::Tile& tile, int j, i64 segment) {
+  const Cut cut = bins.per_segment ? bins.per_segment[segment] : Cut{bins.shared_cut, true};
+  return R::IS_HARD ? tile.predicted >> j & 1 : cut.reachable && tile.key(j) <= typename R::Key(cut.key);
+}
+
+template <class R, class Bins>
+__device__ u32 bin_of(const Bins& bins, const typename R::Tile& tile, int j, i64) {
+  return bins.shared(bins.bin(tile.scores[j]));
+}
+
+// Groups with no sort: each row goes to its group's table. One task's cells number under 2^32 - 1.
+template <class R, class Code, class Bins>
+__global__ void __launch_bounds__(THREADS, 2)
+    count_by_key(Rows rows, Bins given, i64 cells_each, DenseKeys keys, u64* audit, Total<R>* table) {
+  __shared__ BlockCells<R, ~0u, 28 * 1024> cells;  // the rest is for the bins' tables
+  cells.clear();
+  const Bins bins = given.prepared();
+  __syncthreads();
+
+  R reader(rows);
+  const i64 first_segment = reader.segment.index * keys.count;
+  table += first_segment * cells_each;
+  const auto spill = [&](u32 cell, Total<R> amount) { atomicAdd(table + cell, amount); };
+  for_each_tile(reader.segment.length, [&](i64 first) {
+    const auto tile = reader.read(first);
+    typename Code::Bits codes[PER_THREAD];
+    keys.codes.load_each<STRIDED>(0, first, tile.kept, codes);
+    u32 cell[PER_THREAD] = {};
 #pragma unroll
-      for (int j = 0; j < PER_THREAD; j++)
-        if (newcomers >> j & 1) cells.add_newcomer(cell[j], amount(j), spill);
-      __syncthreads();
+    for (int j = 0; j < PER_THREAD; j++) {
+      if (!(tile.kept >> j & 1)) continue;
+      const u32 offset = keys.highest - Code::key(codes[j]);
+      const u32 group = keys.group_at ? keys.group_at[offset] : offset;
+      const u32 bin = bin_of<R>(bins, tile, j, first_segment + group);
+      cell[j] = group * u32(cells_each) + 2 * bin + (tile.positive >> j & 1);
     }
+    cells.add_tile(tile, cell, spill);
   });
 
   reader.report(audit);

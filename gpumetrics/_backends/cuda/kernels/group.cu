@@ -1,4 +1,4 @@
-// Finding groups, around a library sort of the rows' keys.
+// Finding groups: which keys of a short range occur, or else around a library sort of the keys.
 #include "threads.cuh"
 
 // A key for each row.
@@ -28,6 +28,27 @@ __global__ void __launch_bounds__(THREADS) find_range(Codes<Code> codes, u64* ra
   });
   max_across_warp(range, highest);
   max_across_warp(range + 1, complement);
+}
+
+// Sets the bit of each offset from the highest key that occurs. A block collects the first words
+// in shared memory, since with few keys every row would otherwise go to the same address.
+template <class Code>
+__global__ void __launch_bounds__(THREADS)
+    mark_offsets(Codes<Code> codes, u64 highest, i64 words, u32* seen) {
+  constexpr i64 NEARBY = 8192;
+  __shared__ u32 nearby[NEARBY];
+  const i64 near_words = min(words, NEARBY);
+  for (i64 word = threadIdx.x; word < near_words; word += THREADS) nearby[word] = 0;
+  __syncthreads();
+  for_each_row(codes.length, [&](i64 row) {
+    const u64 offset = highest - codes.key(row);
+    const u32 bit = 1u << offset % 32;
+    if (offset / 32 >= NEARBY) atomicOr(seen + offset / 32, bit);
+    else if (!(nearby[offset / 32] & bit)) atomicOr(nearby + offset / 32, bit);
+  });
+  __syncthreads();
+  for (i64 word = threadIdx.x; word < near_words; word += THREADS)
+    if (nearby[word]) atomicOr(seen + word, nearby[word]);
 }
 
 // Offsets from the highest key rise with the codes, and are as narrow as their range allows: the

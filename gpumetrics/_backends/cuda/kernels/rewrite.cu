@@ -24,11 +24,11 @@ __global__ void __launch_bounds__(THREADS)
 }
 
 // Copies rows into a meter. The host cannot know which are dropped without waiting, so those keep
-// their place, with the class -1.
+// their place, with the class -1. Hard predictions become 0 and 1.
 template <class R>
 __global__ void __launch_bounds__(THREADS, R::RESIDENT)
     store_rows(Rows rows, i64 offset, i64 capacity, u64* audit, signed char* classes,
-               typename R::Score::Bits* scores, double* weights) {
+               Either<R::IS_HARD, u8, typename R::Score::Bits>* scores, double* weights) {
   R reader(rows);
   for_each_tile(rows.length, [&](i64 first) {
     const auto tile = reader.read(first);
@@ -37,11 +37,30 @@ __global__ void __launch_bounds__(THREADS, R::RESIDENT)
       const i64 row = first + place_in_tile(j), slot = blockIdx.x * capacity + offset + row;
       if (row >= rows.length) continue;
       classes[slot] = tile.kept >> j & 1 ? int(tile.positive >> j & 1) : -1;
-      scores[slot] = tile.scores[j];
+      if constexpr (R::IS_HARD) scores[slot] = tile.predicted >> j & 1;
+      else scores[slot] = tile.scores[j];
       if constexpr (R::WEIGHTED) weights[slot] = tile.weight(j);
     }
   });
   reader.report(audit);
+}
+
+// One of a meter's chunks: `length` values for each task, which go to the places from `first` on.
+struct Chunk {
+  const char* data;
+  i64 task_stride, length, first;
+};
+
+// Joins each task's chunks. The grid's axes run over the tasks, a chunk's tiles and the chunks.
+template <class Bits>
+__global__ void __launch_bounds__(THREADS) join_chunks(const Chunk* chunks, i64 total, Bits* joined) {
+  const Chunk chunk = chunks[blockIdx.z];
+  const Bits* from = (const Bits*)(chunk.data + blockIdx.x * chunk.task_stride);
+  Bits* to = joined + blockIdx.x * total + chunk.first;
+  for_each_tile(chunk.length, [&](i64 first) {
+    for (i64 row = first + threadIdx.x; row < min(first + TILE, chunk.length); row += THREADS)
+      to[row] = from[row];
+  });
 }
 
 // Readies one task's weighted rows for a sort. Below a 32-bit key a word has room for the row's

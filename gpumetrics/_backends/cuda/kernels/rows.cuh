@@ -178,7 +178,7 @@ template <class Code> struct Coding {
 template <class Score_, class Label, class Weight, bool HARD, Access ACCESS> struct Reader {
   using Score = Score_;
   using Key = typename Score::Key;
-  static constexpr bool WEIGHTED = IS_WEIGHTED<Weight>;
+  static constexpr bool WEIGHTED = IS_WEIGHTED<Weight>, IS_HARD = HARD;
   // Blocks for each processor: as many as leave a thread the registers for its tile.
   static constexpr int BYTES = sizeof(typename Score::Bits) + sizeof(typename Label::Bits);
   static constexpr int RESIDENT = WEIGHTED || BYTES > 8 || ACCESS != CONTIGUOUS ? 2 : 4;

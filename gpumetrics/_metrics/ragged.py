@@ -1,7 +1,8 @@
 """Runs of any lengths that lie end to end in one array. `bounds` holds each start, then the end."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,6 +10,21 @@ from gpumetrics._metrics.arrays import Array
 
 # Runs shorter than this are read sooner from one running sum of integers than one by one.
 _TINY = 24
+
+
+class CurveBlock(NamedTuple):
+    """Host curves: `tp` and `fp` hold one after another, each from its origin."""
+
+    tp: Array
+    fp: Array
+    bounds: Array
+    scores_at: Callable[[Array], Array]
+    """From positions in `tp` that are no origins, to the scores there."""
+
+    def totals(self) -> tuple[Array, Array]:
+        """Each curve's last tp and fp."""
+        lasts = self.bounds[1:] - 1
+        return self.tp[lasts], self.fp[lasts]
 
 
 def bounds_of(sizes: Array) -> Array:
