@@ -158,7 +158,8 @@ class Accumulator(Protocol):
     most_histograms: int
     """Up to so many tasks of narrow scores are counted at once. More keep their rows at first."""
 
-    def zeros(self, shape: tuple[int, ...], dtype: Any) -> Array: ...
+    def zeros(self, shape: tuple[int, ...], dtype: Any, like: Column = None) -> Array:
+        """An array, which may be laid out in memory `like` the scores that it is to take."""
 
     def count(self, rows: Rows, bins: Bins, table: Array) -> None:
         """Add the rows to a table."""

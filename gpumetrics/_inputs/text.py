@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from importlib.util import find_spec
 from itertools import count
 from typing import Any, Self
 
@@ -79,30 +80,43 @@ def from_pandas(array: Any) -> Coded:
 
 def from_polars(polars: Any, column: Any) -> Coded:
     """Strings or categories, with no nulls."""
-    coded = _two_valued(lambda row: bits.from_polars(column == column[row]), column.__getitem__)
-    if coded is None:
-        names = column.unique().cast(polars.String)
-        return Coded(column.cast(polars.Enum(names)).to_physical().to_numpy(), names.to_numpy())
-    return coded
+    if len(column) <= _SHORT or column.gather_every(len(column) // _GLANCE).n_unique() <= 2:
+        coded = _two_valued(lambda row: bits.from_polars(column == column[row]), column.__getitem__)
+        if coded is not None:
+            return coded
+    # Arrow hashes many strings several times sooner, which is worth its import.
+    if len(column) >= threads.ROWS_PER_THREAD and find_spec("pyarrow"):
+        return from_arrow(column.to_arrow())
+    names = column.unique().cast(polars.String).sort()
+    return Coded(column.cast(polars.Enum(names)).to_physical().to_numpy(), names.to_numpy())
 
 
 def from_arrow(column: Any) -> Coded:
-    """Strings or a dictionary of them, with no nulls."""
+    """Strings or a dictionary of them, with no nulls. The names come in order, as keys need them."""
+    import pyarrow as arrow
+    from pyarrow import compute
 
     def encode(share: tuple[int, int]) -> Any:
         encoded = column[slice(*share)].dictionary_encode()
         return encoded.combine_chunks() if hasattr(encoded, "chunks") else encoded
 
-    shares = threads.threads_for(_WORK_PER_ROW * len(column))
-    parts = threads.parallel_map(encode, threads.shares(len(column), shares), shares)
+    count = threads.threads_for(_WORK_PER_ROW * len(column))
+    shares = threads.shares(len(column), count)
+    parts = threads.parallel_map(encode, shares, count)
     # Each part has a dictionary of its own, which may even repeat a name.
-    names = _hashed(np.fromiter((n for part in parts for n in part.dictionary.to_pylist()), object))
-    numbers = names.codes.astype(np.min_scalar_type(len(names.names)))
-    codes, first = [], 0
-    for part in parts:
-        codes.append(numbers[first:].take(part.indices.to_numpy()))
-        first += len(part.dictionary)
-    return Coded(np.concatenate(codes), names.names)
+    dictionaries = [part.dictionary.cast(arrow.large_string()) for part in parts]
+    names = arrow.concat_arrays(dictionaries).unique().sort()
+    codes = np.empty(len(column), np.min_scalar_type(len(names)))
+
+    def renumber(part: int) -> None:
+        numbers = compute.index_in(dictionaries[part], names).to_numpy().astype(codes.dtype)
+        indices, into = parts[part].indices.to_numpy(), codes[slice(*shares[part])]
+        map_blocks(
+            lambda at: numbers.take(indices[at], None, into[at], "wrap"), into, len(into), False
+        )
+
+    threads.parallel_map(renumber, range(count), count)
+    return Coded(codes, names.to_numpy(zero_copy_only=False))
 
 
 def _by_one_letter(flat: Array) -> Coded | None:

@@ -115,7 +115,7 @@ class DeviceState:
 
     def _chunk(self, rows: Rows, kind: "_Kind", capacity: int) -> StoredRows:
         def column(dtype: Any) -> Array:
-            return self.accumulator.zeros((*rows.tasks, capacity), dtype)
+            return self.accumulator.zeros((*rows.tasks, capacity), dtype, rows.scores)
 
         name = narrow.NAMES.get(kind.scores)
         scores = column(keys.UNSIGNED[kind.scores.itemsize] if name else kind.scores)

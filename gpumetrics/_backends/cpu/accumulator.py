@@ -9,7 +9,7 @@ import numpy as np
 
 from gpumetrics._backends.audit import Audit
 from gpumetrics._backends.cpu.counting import SHORTEST_BLOCK
-from gpumetrics._backends.cpu.screening import screen, screen_matrix
+from gpumetrics._backends.cpu.screening import by_row, lies_by_row, screen, screen_matrix
 from gpumetrics._backends.cpu.segment_counting import count_into
 from gpumetrics._backends.histogram import Histogram
 from gpumetrics._backends.protocol import Column, Rows, StoredRows
@@ -30,8 +30,8 @@ class NumpyAccumulator:
         self._kind: tuple[Any, ...] = ()
         self._table: Array = None
 
-    def zeros(self, shape: tuple[int, ...], dtype: Any) -> Array:
-        return np.zeros(shape, dtype)
+    def zeros(self, shape: tuple[int, ...], dtype: Any, like: Column = None) -> Array:
+        return np.zeros(shape, dtype, "F" if like is not None and lies_by_row(like) else "C")
 
     def count(self, rows: Rows, bins: Bins, table: Array) -> None:
         labels, scores = rows.labels, rows.scores
@@ -57,7 +57,11 @@ class NumpyAccumulator:
             if len(scores) < len(rows.scores):
                 into.classes[offset + len(scores) : offset + len(rows.scores)] = -1
         else:  # each row must keep its place
-            positive, scores, weights, kept = screen_matrix(rows, self._audit, hard)
+            is_turned = lies_by_row(rows.scores)
+            block = screen_matrix(by_row(rows) if is_turned else rows, self._audit, hard)
+            positive, scores, weights, kept = (
+                c.T if is_turned and c is not None else c for c in block
+            )
             classes = positive if kept is None else np.where(kept, positive, np.int8(-1))
         slots = ..., slice(offset, offset + scores.shape[-1])
         into.classes[slots] = classes

@@ -1,6 +1,7 @@
 """The backend protocol on NumPy arrays."""
 
 from contextlib import nullcontext
+from itertools import accumulate
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from gpumetrics._backends.cpu.grouping import NumpyGrouping
 from gpumetrics._backends.cpu.keying import widened
 from gpumetrics._backends.cpu.presorted import direction, rank_presorted
 from gpumetrics._backends.cpu.ranking import SortedRows
-from gpumetrics._backends.cpu.screening import screen
+from gpumetrics._backends.cpu.screening import lies_by_row, rows_to_copy, screen
 from gpumetrics._backends.cpu.segment_counting import count_into
 from gpumetrics._backends.cpu.segments import Fields, SegmentBlock, map_segments
 from gpumetrics._backends.cpu.short import short_area, short_areas, short_curve, short_curves
@@ -29,7 +30,7 @@ from gpumetrics._metrics.search import BestPoints, search
 from gpumetrics._metrics.stored_curve import StoredCurve
 from gpumetrics._metrics.thresholds import Thresholds
 from gpumetrics._metrics.tuning import Goal
-from gpumetrics._threads import keep_freed_memory
+from gpumetrics._threads import keep_freed_memory, parallel_map, threads_for
 
 DECISION_BLOCK = 1 << 18
 # Up to this many unweighted rows, keys and blocks cost more than they save.
@@ -130,7 +131,21 @@ class NumpyBackend:
         return to_host(array)
 
     def joined(self, arrays: list[Array]) -> Array:
-        return arrays[0] if len(arrays) == 1 else np.concatenate(arrays, axis=-1)
+        if len(arrays) == 1:
+            return arrays[0]
+        if not any(map(lies_by_row, arrays)):
+            return np.concatenate(arrays, axis=-1)
+        # Each task's rows are brought together once, here, and not for each result.
+        tasks, step = len(arrays[0]), rows_to_copy(len(arrays[0]))
+        parts = [a[:, row : row + step] for a in arrays for row in range(0, a.shape[1], step)]
+        bounds = list(accumulate((part.shape[1] for part in parts), initial=0))
+        joined = np.empty((tasks, bounds[-1]), np.result_type(*arrays))
+
+        def copy(part: int) -> None:
+            joined[:, bounds[part] : bounds[part + 1]] = parts[part]
+
+        parallel_map(copy, range(len(parts)), threads_for(joined.size))
+        return joined
 
 
 def _is_small(rows: Rows) -> bool:

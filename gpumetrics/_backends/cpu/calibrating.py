@@ -18,10 +18,12 @@ class Calibrator:
     def add_rows(self, block: Block, table: Array) -> None:
         positive, scores, weights = block
         weights = None if weights is None else weights[None]
-        self.add_segments((positive[None], scores[None], weights, None), table[None], None)
+        self.add_segments((positive[None], scores[None], weights, None), table[None], None, 1)
 
-    def add_segments(self, block: TaskBlock, tables: Array, segments: Array | None) -> None:
-        """`segments` says which table each row has. Without it, each task has one."""
+    def add_segments(
+        self, block: TaskBlock, tables: Array, segments: Array, axis: int | None
+    ) -> None:
+        """`segments` says which table each row has. All along `axis` have the same, if it is given."""
         positive, scores, weights, kept = block
         scores = widened(scores)
         if kept is not None:
@@ -36,8 +38,8 @@ class Calibrator:
         flat = tables.reshape(len(tables), -1)
 
         def add(column: int, amounts: Array, weights: Array | None) -> None:
-            if segments is None:
-                flat[:, column] += _sums(amounts, weights)
+            if axis is not None:
+                flat[:, column] += _sums(amounts, weights, axis)
             else:
                 amounts = amounts if weights is None else amounts * weights
                 add_at(flat[:, column], segments.ravel(), amounts.ravel())
@@ -63,9 +65,8 @@ class Calibrator:
             places = cuts_reached(self._cuts, scores)
             places *= 3
             if len(tables) > 1:
-                starts = np.arange(len(tables))[:, None] if segments is None else segments
                 places = places.astype(np.intp, copy=False)
-                places += starts * flat.shape[1]
+                places += segments * flat.shape[1]
             if weights is not None:
                 weights, probabilities = weights.ravel(), probabilities * weights
             add_at(tables.reshape(-1)[2:], places.ravel(), probabilities.ravel())
@@ -73,9 +74,11 @@ class Calibrator:
             add_at(tables.reshape(-1), places.ravel(), weights)
 
 
-def _sums(values: Array, weights: Array | None) -> Array:
+def _sums(values: Array, weights: Array | None, axis: int) -> Array:
     if weights is not None:
-        return np.einsum("ij,ij->i", values, weights)
-    if values.dtype.kind == "b" and len(values) == 1:
+        return np.einsum("ij,ij->i" if axis else "ij,ij->j", values, weights)
+    if values.dtype.kind == "b" and values.shape[1 - axis] == 1:
         return np.count_nonzero(values)
-    return np.add.reduce(values, axis=1)
+    if axis or values.dtype.kind == "b":
+        return np.add.reduce(values, axis)
+    return np.einsum("ij->j", values)  # which is several times quicker on a few columns

@@ -20,8 +20,6 @@ Block: TypeAlias = tuple[Array, Array, Array | None]
 TaskBlock: TypeAlias = tuple[Array, Array, Array | None, Array | None]
 """The same as matrices of whole tasks, with all their rows, and which of those are good."""
 
-# Where tasks are a matrix's columns, so many of its rows stay in cache while each task reads them.
-_TRANSPOSED_ROWS = 1 << 11
 
 # np.count_nonzero without its Python wrapper, which takes as long again on a thousand rows.
 try:
@@ -141,11 +139,25 @@ def as_matrix(column: Array, shape: tuple[int, ...]) -> Array:
     if column.size == shape[0] * shape[1] and column.flags.c_contiguous:
         return column
     matrix = np.empty(shape, column.dtype)
-    is_transposed = column.ndim == 2 and column.strides[0] < column.strides[1] and shape[0] > 1
-    step = _TRANSPOSED_ROWS if is_transposed else max(shape[1], 1)
+    step = rows_to_copy(shape[0]) if lies_by_row(column) else max(shape[1], 1)
     for start in range(0, shape[1], step):
         matrix[:, start : start + step] = column[..., start : start + step]
     return matrix
+
+
+def lies_by_row(column: Array) -> bool:
+    """Whether tasks lie side by side in memory, as the labels of a multi-label batch do."""
+    return column.ndim == 2 and len(column) > 1 and abs(column.strides[0]) < abs(column.strides[1])
+
+
+def by_row(rows: Rows) -> Rows:
+    """Rows of many tasks, with their two axes swapped."""
+    return rows.map(lambda column: column.T if column.ndim == 2 else column[:, None])
+
+
+def rows_to_copy(tasks: int) -> int:
+    """So few rows stay in cache while each task reads them, and yet they pay for a call."""
+    return max(512, (1 << 15) // tasks)
 
 
 def gather(places: Array, column: Array) -> Array:

@@ -19,6 +19,8 @@ from gpumetrics._backends.cpu.keying import widened
 from gpumetrics._backends.cpu.screening import (
     TaskBlock,
     as_matrix,
+    by_row,
+    lies_by_row,
     screen_matrix,
     take_kept,
     with_bool_labels,
@@ -30,10 +32,10 @@ from gpumetrics._metrics.bins import Bins
 from gpumetrics._metrics.calibration import Reliability
 from gpumetrics._metrics.thresholds import Paired, Thresholds
 
-SegmentCounter: TypeAlias = Callable[[TaskBlock, Array, int, Array | None], None]
+SegmentCounter: TypeAlias = Callable[[TaskBlock, Array, int, Array | int], None]
 """Adds a block to some segments' tables, given the first one's number, and each row's table.
 
-Without the last, each task has one table.
+In place of the last, it takes the axis of the block along which each position has a table.
 """
 
 TileCounter: TypeAlias = Callable[[slice, slice, Rows, Array, Audit], None]
@@ -43,9 +45,10 @@ TileCounter: TypeAlias = Callable[[slice, slice, Rows, Array, Audit], None]
 TILE = 1 << 17
 # Shorter tasks are counted many at a time, and their counts fit in int16.
 LONG_TASK = 1 << 11
-# More tasks than this would leave a tile too few rows to pay for its tables.
-_WIDEST = 1 << 13
+# Tasks with more cells than this would leave a tile too few rows to pay for their tables.
+_WIDEST = 1 << 14
 _CACHE_LINE = 64
+_ROWS, _COLUMNS = 0, 1
 
 
 def count_into(tables: Array, rows: Rows, bins: Bins, audit: Audit) -> None:
@@ -58,7 +61,7 @@ def count_into(tables: Array, rows: Rows, bins: Bins, audit: Audit) -> None:
     elif scores.ndim == 3:
         for run in range(scores.shape[1]):
             count_into(tables, rows.map(itemgetter((slice(None), run))), bins, audit)
-    elif len(scores) > 1 and abs(scores.strides[0]) < abs(scores.strides[1]):
+    elif lies_by_row(scores):
         _count_columns(tables, rows, bins, audit)
     else:
         _count_tasks(tables, rows, bins, audit)
@@ -73,7 +76,7 @@ def _count_tasks(tables: Array, rows: Rows, bins: Bins, audit: Audit) -> None:
     add = segment_counter(bins, rows.scores.dtype)
 
     def add_tile(tasks: slice, _: slice, tile: Rows, into: Array, found: Audit) -> None:
-        add(screen_matrix(tile, found, bins.reads_predictions), into, tasks.start, None)
+        add(screen_matrix(tile, found, bins.reads_predictions), into, tasks.start, _ROWS)
 
     _for_each_tile(tables, rows, audit, TILE // max(length, 1), length, add_tile)
 
@@ -94,29 +97,30 @@ def _count_groups(tables: Array, rows: Rows, bins: Bins, audit: Audit) -> None:
 
 
 def _count_columns(tables: Array, rows: Rows, bins: Bins, audit: Audit) -> None:
-    """Count tasks that lie side by side in memory, as the labels of a multi-label batch do."""
-    rows, dtype = with_bool_labels(rows, audit), rows.scores.dtype
-    decide = _binner(bins, dtype) if bins.shape == (2, 2) and rows.weights is None else None
+    """Count tasks that lie side by side in memory."""
+    rows, dtype, length = with_bool_labels(rows, audit), rows.scores.dtype, rows.scores.shape[1]
+    add, are_decisions = segment_counter(bins, dtype), bins.shape == (2, 2) and not rows.weighted
 
     def add_in_place(tasks: slice, _: slice, tile: Rows, into: Array, found: Audit) -> None:
-        by_row = tile.map(lambda column: column.T if column.ndim == 2 else column[:, None])
-        positive, scores, _weights, kept = screen_matrix(by_row, found, bins.reads_predictions)
-        assert decide is not None
-        flagged = decide(tasks.start, np.arange(len(into)), scores)
-        _add_decisions(into, flagged, positive, kept, _sums_down_columns)
+        add(screen_matrix(by_row(tile), found, bins.reads_predictions), into, tasks.start, _COLUMNS)
 
     def add_transposed(tasks: slice, _: slice, tile: Rows, into: Array, found: Audit) -> None:
         tile = tile.map(lambda c: as_matrix(c, c.shape) if c.ndim == 2 else c)
         _count_tasks(into, tile, bins.of_segments(tasks), found)
 
-    length = rows.scores.shape[1]
-    if decide is None:
-        height = min(length, TILE // 4)
-        width = max(4 * TILE // max(height, 1), _CACHE_LINE // dtype.itemsize)
+    if (
+        length >= LONG_TASK
+        and isinstance(bins, Thresholds)
+        and not (are_decisions or rows.weighted)
+    ):
+        # A long task meets many thresholds by sorting its scores, which must lie together.
+        height = min(length, TILE // 2)
+        width = max(8 * TILE // height, _CACHE_LINE // dtype.itemsize)
         _for_each_tile(tables, rows, audit, width, height, add_transposed)
-    else:
-        width = min(len(tables), _WIDEST)
-        _for_each_tile(tables, rows, audit, width, 4 * TILE // width, add_in_place)
+        return
+    width = min(len(tables), max(_WIDEST // tables[0].size, _CACHE_LINE))
+    cells = 4 * TILE if are_decisions else TILE // 2  # whose temporaries are only bytes
+    _for_each_tile(tables, rows, audit, width, cells // width, add_in_place)
 
 
 def _for_each_tile(
@@ -147,18 +151,21 @@ def _for_each_tile(
 
 
 def segment_counter(bins: Bins, dtype: np.dtype) -> SegmentCounter:
-    if isinstance(bins, Reliability):
-        calibrator = Calibrator(bins, dtype)
-        return lambda block, tables, _, segments: calibrator.add_segments(block, tables, segments)
+    calibrator = Calibrator(bins, dtype) if isinstance(bins, Reliability) else None
     bin_of = _binner(bins, dtype)
 
-    def add(block: TaskBlock, tables: Array, first: int, segments: Array | None) -> None:
+    def add(block: TaskBlock, tables: Array, first: int, segments: Array | int) -> None:
         positive, scores, weights, kept = block
-        are_tasks = segments is None
-        segments = np.arange(len(tables))[:, None] if segments is None else segments
+        axis = None
+        if isinstance(segments, int):
+            axis, segments = 1 - segments, np.expand_dims(np.arange(len(tables)), 1 - segments)
+        if calibrator is not None:
+            calibrator.add_segments(block, tables, segments, axis)
+            return
         found = bin_of(first, segments, scores)
-        if are_tasks and found.dtype.kind == "b" and weights is None:
-            _add_decisions(tables, found, positive, kept, _sums_along_rows)
+        if axis is not None and found.dtype.kind == "b" and weights is None:
+            sums = _sums_along_rows if axis else _sums_down_columns
+            _add_decisions(tables, found, positive, kept, sums)
             return
         # The narrow terms are added first, since a pass over them is the quicker.
         within = found.view(np.uint8) if found.dtype.kind == "b" else found
@@ -215,8 +222,6 @@ def _binner(bins: Bins, dtype: np.dtype) -> Callable[[int, Array, Array], Array]
             cuts = bins.cuts(dtype)
             if len(cuts) == len(bins.values) == 1:
                 return lambda _first, _segments, scores: widened(scores) >= cuts
-            if not len(cuts):  # they all lie above the scores' type
-                return lambda _first, _segments, scores: np.zeros(scores.shape, bool)
             return lambda _first, _segments, scores: cuts_reached(cuts, widened(scores))
         case Paired():
             each, reachable = bins.cuts(dtype)

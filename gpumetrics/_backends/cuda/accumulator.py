@@ -33,7 +33,7 @@ class CupyAccumulator:
         self._audit = self.zeros((AUDIT_WORDS,), np.int64)
         self._audit_address = self._audit.data.ptr
 
-    def zeros(self, shape: tuple[int, ...], dtype: Any) -> Array:
+    def zeros(self, shape: tuple[int, ...], dtype: Any, like: Column = None) -> Array:
         with self._preparing():
             return cupy.zeros(shape, dtype)
 
