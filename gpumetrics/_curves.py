@@ -111,8 +111,8 @@ class Curves(Sequence[Any]):
         """
         if not isinstance(metric, str) or metric not in _AREAS:
             raise ValueError(
-                f"metric must be 'roc_auc' or 'average_precision', not {metric!r}. For a ratio, use "
-                "curves.at(threshold).average(metric)."
+                f"metric must be 'roc_auc' or 'average_precision', not {metric!r}. For a ratio, "
+                "use curves.at(threshold).average(metric)."
             )
         each = None if average == "micro" else getattr(self, metric)
         return self._segments.mean_area(_AREAS[metric], average, axis, each)

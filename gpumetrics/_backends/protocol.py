@@ -205,7 +205,7 @@ class Backend(Protocol):
         """Each segment's table, with no axis for a single one."""
 
     def areas(self, rows: Rows, area: Area, audit: Audit) -> Value:
-        """Each segment's area, or a float for a single one. No other segment changes a bit of it."""
+        """Each segment's area, or a float for a single one. No other segment affects its bits."""
 
     def best_points(self, rows: Rows, goal: Goal, midpoint: bool, audit: Audit) -> BestPoints:
         """Each segment's best threshold."""
@@ -238,4 +238,4 @@ class Backend(Protocol):
         """Inside `scope`: the array on this backend's device, copied only if it was elsewhere."""
 
     def joined(self, arrays: list[Array]) -> Array:
-        """Inside `scope`: this backend's arrays, joined along their last axis. One is not copied."""
+        """Inside `scope`: this backend's arrays, joined along their last axis, or the only one."""

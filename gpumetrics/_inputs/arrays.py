@@ -26,7 +26,7 @@ _ADOPTERS: dict[type, Callable[[Any], Adopted]] = {}
 
 
 def adopt(values: Any, argument: str, exact: bool = False) -> Adopted:
-    """With `exact`, numbers that NumPy would round stay objects. Otherwise they become the nearest."""
+    """With `exact`, numbers that NumPy would round stay objects, and otherwise they are rounded."""
     kind = type(values)
     if kind is np.ndarray and values.dtype in NUMERIC:
         return values, None

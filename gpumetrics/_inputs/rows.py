@@ -13,6 +13,7 @@ from gpumetrics._backends.audit import Audit
 from gpumetrics._backends.choice import BackendName, choose_backend, host_backend
 from gpumetrics._backends.keys import NUMERIC
 from gpumetrics._backends.protocol import Backend, Column, Rows
+from gpumetrics._backends.rowwise import as_float64, widened
 from gpumetrics._inputs.arrays import adopt
 from gpumetrics._inputs.columns import SCORES, as_numbers, is_text, read_weights, read_where
 from gpumetrics._inputs.faults import name_models, raise_on_faults
@@ -25,6 +26,7 @@ from gpumetrics._metrics.arrays import Array, Result
 from gpumetrics._metrics.bins import Bins
 from gpumetrics._metrics.names import Names
 from gpumetrics._metrics.search import BestPoints
+from gpumetrics._metrics.thresholds import HARD, PREDICTIONS
 
 NanPolicy: TypeAlias = Literal["raise", "omit"]
 
@@ -177,6 +179,33 @@ class Batch:
             culprits = name_models(set(self._tasks_missing_scores), self.tasks)
         raise_on_faults(audit, self._pos_label, self.omits_missing, culprits)
         return result
+
+    def settled(self, hard: bool = False) -> Rows:
+        """Raise on any fault. The rows then have the backend's own arrays, but for the scores.
+
+        Their labels are bools, `where` holds just the rows that count, and with `hard` the scores
+        are decisions of 0 and 1.
+        """
+        backend, rows, bins = self.backend, self.rows, PREDICTIONS if hard else HARD
+        if 0 not in self.tasks:
+            bins.counts(self.evaluate(backend.count, bins))  # which refuses too large a sum
+
+        def values(column: Column) -> Array:
+            return None if column is None else widened(backend.array(column), column.dtype)
+
+        def is_positive(column: Column) -> Array:
+            codes = values(column)
+            return codes if codes.dtype == bool and rows.positive == 1 else codes == rows.positive
+
+        with backend.scope():
+            weights, kept = values(rows.weights), values(rows.where)
+            if weights is not None and weights.size and not float(weights.min()) > 0:
+                kept = without(kept, as_float64(weights) == 0)
+            for column in (rows.labels, rows.scores) if self.omits_missing else ():
+                kept = without(kept, find_missing(backend, column, kept=kept))
+            scores = adopt(is_positive(rows.scores).view(np.uint8), "")[0] if hard else rows.scores
+            kept = None if kept is None or kept.all() else kept
+            return Rows(is_positive(rows.labels), scores, weights, kept, groups=rows.groups)
 
     def audited(self, method: Callable[..., Result], *options: Any) -> tuple[Result, Audit]:
         """Like `evaluate`, for a caller who raises later or in other words."""

@@ -41,8 +41,8 @@ class Layout:
             return
         self._row_axes = _row_axes(axis, shape)
         self.task_axes = [one for one in range(len(shape)) if one not in self._row_axes]
-        self._row_shape = tuple(shape[one] for one in self._row_axes)
-        self._rows = math.prod(self._row_shape)
+        self.row_shape = tuple(shape[one] for one in self._row_axes)
+        self._rows = math.prod(self.row_shape)
         self.tasks = tuple(shape[one] for one in self.task_axes)
         self._aligned: tuple[int, ...] = (math.prod(self.tasks), self._rows)
 
@@ -75,10 +75,10 @@ class Layout:
                 return column.reshape((self._rows,))
             raise self._mismatch(shape, argument, "Pass one value for each row.")
         if shape != self._shape:
-            if shape == self._row_shape:
+            if shape == self.row_shape:
                 return column.reshape((self._rows,))
             if _squeezed(shape) != _squeezed(self._shape):
-                shared = f", or {self._row_shape} to share the values" if self.tasks else ""
+                shared = f", or {self.row_shape} to share the values" if self.tasks else ""
                 remedy = f"With axis={axis!r}, pass that same shape{shared}."
                 raise self._mismatch(shape, argument, remedy)
             column = column.reshape(self._shape)
@@ -89,7 +89,7 @@ class Layout:
         """Values of shape `(tasks, rows)`, or `(tasks, 1)`, ready to broadcast with the scores."""
         if self._axis is None:
             return values.reshape(self._shape if along_rows else ())
-        rows = self._row_shape if along_rows else (1,) * len(self._row_shape)
+        rows = self.row_shape if along_rows else (1,) * len(self.row_shape)
         order = [*self.task_axes, *self._row_axes]
         return values.reshape(self.tasks + rows).transpose([*map(order.index, range(len(order)))])
 

@@ -92,7 +92,7 @@ def from_polars(polars: Any, column: Any) -> Coded:
 
 
 def from_arrow(column: Any) -> Coded:
-    """Strings or a dictionary of them, with no nulls. The names come in order, as keys need them."""
+    """Strings or a dictionary of them, with no nulls. The names are sorted, as keys need."""
     import pyarrow as arrow
     from pyarrow import compute
 

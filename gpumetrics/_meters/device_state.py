@@ -95,7 +95,7 @@ class DeviceState:
         ]
 
     def holds_enough_to_count(self, tasks: int) -> bool:
-        """Counting waits for the device and passes over every group's table, so it is done seldom."""
+        """Counting is done seldom, as it waits for the device and adds to every group's table."""
         cells = tasks * sum(buffer.capacity - buffer.room for buffer in self._buffers.values())
         are_many = self._batches >= _FEWEST_BATCHES or 4 * cells >= self.backend.most_cells
         return are_many and cells >= max(_FEWEST_CELLS, sum(c.table.size for c in self.counted))

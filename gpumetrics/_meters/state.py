@@ -73,8 +73,8 @@ class State:
             raise ValueError(f"This meter {has}. Pass groups= in every update or in none.")
         if self.key_kind and other.key_kind and self.key_kind != other.key_kind:
             raise TypeError(
-                f"groups holds {other.key_kind}, but this meter's keys are {self.key_kind}. Convert "
-                "them to one kind."
+                f"groups holds {other.key_kind}, but this meter's keys are {self.key_kind}. "
+                "Convert them to one kind."
             )
         is_grouped = other.is_grouped if self.is_grouped is None else self.is_grouped
         return is_grouped, self.key_kind or other.key_kind

@@ -55,6 +55,11 @@ def like(other: Array, values: Array) -> Array:
     return moved
 
 
+def number(value: Value) -> Value:
+    """A float in place of an array with no axes, for formulas that take one value or many."""
+    return value if np.ndim(value) else float(value)
+
+
 def dot(a: Array, b: Array) -> Any:
     """The sum of the products, as a Python number."""
     if type(a) is not np.ndarray:
@@ -92,6 +97,11 @@ def exact_array(numbers: Sequence[Any]) -> Array:
     if len(integers) == given.size and min(integers) >= 0:
         return np.array(integers, np.uint64).reshape(given.shape)
     return array if all(number == float(number) for number in integers) else given
+
+
+def steps(sums: Array) -> Array:
+    """`np.diff`, which takes several microseconds to start."""
+    return sums[..., 1:] - sums[..., :-1]
 
 
 def are_last(ordered: Array) -> Array:

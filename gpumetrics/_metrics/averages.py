@@ -4,7 +4,7 @@ from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
-from gpumetrics._metrics.arrays import Array, Value
+from gpumetrics._metrics.arrays import Array, Value, number
 
 Average: TypeAlias = Literal["macro", "weighted", "rows", "micro"]
 Axes: TypeAlias = int | tuple[int, ...] | None
@@ -28,4 +28,4 @@ def mean(values: Array, weights: Value, axis: Axes) -> Value:
     with np.errstate(invalid="ignore"):
         terms = np.where(weights > 0, values, 0.0) * weights
         means = terms.sum(axis) / weights.sum(axis)
-    return means if means.ndim else float(means)
+    return number(means)

@@ -11,7 +11,7 @@ from typing import Any, Generic
 
 import numpy as np
 
-from gpumetrics._metrics.arrays import Array, Value, check_total, read_only
+from gpumetrics._metrics.arrays import Array, Value, check_total, number, read_only
 from gpumetrics._metrics.bins import Bins
 from gpumetrics._metrics.tables import aligned
 from gpumetrics._metrics.thresholds import Thresholds
@@ -161,8 +161,7 @@ class Reliability(Bins):
 
 def _ratio(top: Value, bottom: Value) -> Value:
     with np.errstate(invalid="ignore", divide="ignore"):
-        quotient = np.divide(top, bottom)
-    return quotient if quotient.ndim else float(quotient)
+        return number(np.divide(top, bottom))
 
 
 def _strays(count: int, total: float, side: str) -> str:

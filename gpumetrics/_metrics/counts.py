@@ -257,7 +257,7 @@ class Counts(Cells[Number]):
     def net_benefit(self, p: ArrayLike) -> Numbers: ...
     @untraced
     def net_benefit(self, p: ArrayLike) -> Value:
-        """The true positives for each row, less the false ones at their cost, as in decision curves.
+        """The true positives per row, less the false ones at their cost, as in decision curves.
 
         Args:
             p: The probability of being positive at which acting and not acting are equally good,

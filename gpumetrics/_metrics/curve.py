@@ -136,7 +136,7 @@ class Curve:
         """The counts when the `k` highest scores are flagged, or fewer if that would cut a tie.
 
         Args:
-            k: A number of rows, or with weights an amount of weight. A sequence gives counts at each.
+            k: A number of rows, or with weights an amount of weight. It may be a sequence.
 
         Returns:
             `Counts` on the host, whose `precision` is the precision at k.

@@ -21,7 +21,7 @@ def as_keys(plain: list[Any]) -> Array:
 
 
 def simplest(keys: Array) -> Array:
-    """The same keys, in one of NumPy's types if that holds them, and with dates in a coarse unit."""
+    """The same keys, in a type of NumPy's if one holds them, with dates in a coarse unit."""
     if keys.dtype.kind == "O" and len(keys):
         if _is_number(keys[0]) and all(map(_is_number, keys)):
             return exact_array(list(map(_simplest_number, keys)))

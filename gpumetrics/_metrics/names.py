@@ -22,9 +22,9 @@ def check_order(
     for what in ours.keys() & theirs.keys():
         if _disagree(list(ours[what]), list(theirs[what])):
             raise ValueError(
-                f"The {what} are named {_some(ours[what])} in {argument}, but {_some(theirs[what])} "
-                f"in {other}. They would be paired by position, so put them in the same order, as "
-                "with frame[names], or with xarray's transpose and reindex_like."
+                f"The {what} are named {_some(ours[what])} in {argument}, but "
+                f"{_some(theirs[what])} in {other}. They pair by position, so give them one "
+                "order, as with frame[names], or with xarray's transpose and reindex_like."
             )
 
 

@@ -115,8 +115,8 @@ class StoredCurve(WindowedCurve):
         are_counts = self.tp.dtype.kind == "i"
         if not (most >= 0).all() or (are_counts and (most != np.floor(most)).any()):
             raise ValueError(
-                f"k must be a whole number of rows from 0 up, or with weights any amount from 0 up, "
-                f"not {k!r}. For a share of the rows, multiply it by their number and round."
+                f"k must be a whole number of rows, or with weights any amount, from 0 up, not "
+                f"{k!r}. For a share of the rows, multiply it by their number and round."
             )
         with self.scope():
             flagged = self.tp + self.fp
@@ -144,9 +144,9 @@ class StoredCurve(WindowedCurve):
         return type(self)(self.thresholds, tp, fp, self.scope)
 
     def best(self, goal: Goal, midpoint: bool = False) -> BestPoints:
-        if len(self) > windows.FEWEST_TO_PRUNE:
-            return super().best(goal, midpoint)
-        curve = self.to_numpy()
+        curve = self._nearby()
+        if len(curve) > windows.FEWEST_TO_PRUNE or not on_host(curve.tp):
+            return WindowedCurve.best(curve, goal, midpoint)
         return best_of_curve(curve.thresholds, curve.tp, curve.fp, self.totals, goal, midpoint)
 
     def shortlist(self, goal: Goal) -> Points:

@@ -131,3 +131,16 @@ class WindowedCurve(ABC):
         )
         with np.errstate(invalid="ignore"):
             return np.flatnonzero(goal.may_hold_best(corners))
+
+
+class CurveStack(WindowedCurve):
+    """Many curves as the rows of one window, each repeating its last point, with column totals."""
+
+    def __init__(self, tp: Array, fp: Array) -> None:
+        self.tp, self.fp = tp, fp
+        self._totals, self.scope = Totals(tp[:, -1:], fp[:, -1:]), nullcontext
+
+    def map_windows(
+        self, function: Callable[[Window], Result], threaded: bool = True
+    ) -> list[Result]:
+        return [function(Window(self.tp, self.fp, None))]  # type: ignore[arg-type]

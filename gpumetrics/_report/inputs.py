@@ -58,7 +58,7 @@ def read_columns(
         raise ValueError(f"{shared[0]!r} names both scores and predictions. Rename one.")
     if predictions:
         decisions = Columns(y_true, predictions, options, hard=True)
-        scores, options = scores | decisions.models, replace(options, where=decisions.kept)
+        scores, options = scores | decisions.models, replace(options, where=decisions.rows.where)
     columns = Columns(y_true, scores, options, clusters, frequency)
     for name in set(negated) & set(scores):
         columns.models[name] = _negated(columns.backend, columns.models[name])

@@ -61,7 +61,7 @@ def segment_tables(
             )
         segments = [str(key) if key is MISSING else key for key in grouping.keys.tolist()]
         with progress(len(segments), "segment") as bar:
-            for number, sample in columns.by_group(grouping):
+            for number, sample in enumerate(map(columns.sample_of, grouping.members())):
                 place = {"by": by, "segment": segments[number]}
                 for name, threshold in thresholds.items():
                     line = place | _line(sample, name, threshold, name in scored, methods)

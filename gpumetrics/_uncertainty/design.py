@@ -2,6 +2,8 @@
 
 An array of two holds the negatives' value, then the positives'. A row's *mass* is what it adds to
 the counts: its weight times its frequency. Its *share* is its mass over that of its class.
+
+Where many segments are estimated at once, every array has a leading axis for them.
 """
 
 from dataclasses import dataclass
@@ -9,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpumetrics._metrics.arrays import Array
+from gpumetrics._metrics.arrays import Array, Value, number
 
 # Student's t at so few is over 100, which leaves an interval its metric's whole range.
 _FEWEST_DOF = 0.5
@@ -33,11 +35,18 @@ class Moments(NamedTuple):
 class Variance(NamedTuple):
     """An estimate of a metric's variance, and what it rests on."""
 
-    value: float
-    dof: float
+    value: Value
+    dof: Value
     """Its degrees of freedom."""
     inverse_sizes: Array
     """1 over each class's effective sample size: the share that is worth one independent row."""
+
+
+def cluster_terms(sums: Array, shares: Array, count: Value) -> tuple[Array, Array]:
+    """From each cluster's sums and its share of their class, the terms of `Moments.between`."""
+    # A class that lies in one cluster has no degrees of freedom, whatever is found here.
+    jackknife = sums / np.maximum(1 - shares, 0.01) * (1 - 1 / count) ** 0.5
+    return jackknife, sums / np.sqrt(shares + (shares == 0))
 
 
 class Clustering(NamedTuple):
@@ -60,11 +69,11 @@ class Clustering(NamedTuple):
         """
         assert moments.between is not None
         jackknife, equally_weighted = moments.between
-        sizes = ratio(np.diag(self.overlap), row_shares)
-        excess = ratio(np.diag(equally_weighted), moments.mean_square) - self.per_row
+        sizes = ratio(_diagonal(self.overlap), row_shares)
+        excess = ratio(_diagonal(equally_weighted), moments.mean_square) - self.per_row
         correlation = ratio(excess, 1 - self.per_row).clip(0, 1)
-        effects = np.maximum(ratio(np.diag(jackknife), variances), 1 + (sizes - 1) * correlation)
-        across_classes = jackknife.sum() / jackknife.trace() if jackknife.trace() else 1.0
+        effects = np.maximum(ratio(_diagonal(jackknife), variances), 1 + (sizes - 1) * correlation)
+        across_classes = ratio(jackknife.sum((-1, -2)), _diagonal(jackknife).sum(-1), 1)[..., None]
         effects = np.maximum(effects * across_classes, 1)
         return effects + np.maximum(sizes - effects, 0) / (1 + events)
 
@@ -81,9 +90,9 @@ class Design:
     is_weighted: bool = False
 
     @classmethod
-    def of_counts(cls, negatives: float, positives: float) -> "Design":
-        row_shares = [1 / total if total else 0.0 for total in (negatives, positives)]
-        return cls(np.array([negatives, positives], float), np.array(row_shares))
+    def of_counts(cls, negatives: Value, positives: Value) -> "Design":
+        totals = pair(negatives, positives)
+        return cls(totals, ratio(np.ones_like(totals), totals))
 
     @property
     def is_plain(self) -> bool:
@@ -103,17 +112,28 @@ class Design:
             # The heavy rows may have missed the few places that matter, so add one row there.
             with_one_more = ratio(moments.squares + one_row, unweighted + one_row, 1)
             effects = np.maximum(ratio(moments.squares, unweighted), with_one_more)
-        by_class, overlap = ratio(unweighted * effects, 1 - shares), np.diag(shares)
+        by_class, overlap = ratio(unweighted * effects, 1 - shares), shares[..., None] * np.eye(2)
         if self.clusters is not None:
             overlap, events = self.clusters.overlap, ratio(unweighted, one_row)
             inflation = self.clusters.design_effects(moments, shares, by_class, events)
             effects, by_class = effects * inflation, by_class * inflation
-        variance = float(by_class.sum())
-        fractions = by_class / variance if variance else ratio(np.diag(overlap), overlap.trace())
-        dof = 1 / (float(fractions @ overlap @ fractions) or 1) - 1
-        return Variance(variance, max(dof, _FEWEST_DOF), effects * shares)
+        variance = by_class.sum(-1)
+        parts: Array = np.where(variance[..., None] > 0, by_class, _diagonal(overlap))
+        fractions = ratio(parts, parts.sum(-1, keepdims=True))
+        spread = np.einsum("...i,...ij,...j", fractions, overlap, fractions)
+        dof = np.maximum(1 / (spread + (spread == 0)) - 1, _FEWEST_DOF)
+        return Variance(number(variance), number(dof), effects * shares)
+
+
+def pair(of_negatives: Value, of_positives: Value) -> Array:
+    """The two classes' values, as floats along a last axis."""
+    return np.stack(np.broadcast_arrays(of_negatives, of_positives), axis=-1).astype(np.float64)
 
 
 def ratio(above: Array, below: Array, otherwise: float = 0.0) -> Array:
     """The quotient, where there is one: a class may be empty."""
     return np.divide(above, below, out=np.full(np.shape(above), float(otherwise)), where=below > 0)
+
+
+def _diagonal(matrices: Array) -> Array:
+    return matrices.diagonal(0, -2, -1)

@@ -1,6 +1,5 @@
 """A metric on one model: its value, its default interval, and each row's influence on it."""
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
@@ -9,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpumetrics._backends.sums import sums_by_resample
-from gpumetrics._metrics.arrays import Array
+from gpumetrics._metrics.arrays import Array, Value, number
 from gpumetrics._metrics.metric import Metric
 from gpumetrics._uncertainty.design import Moments, Variance
 from gpumetrics._uncertainty.formulas import Bounds
@@ -31,12 +30,14 @@ class Fit(ABC):
     A small sample may lack the rare rows that carry much of the variance, so intervals allow for a
     few *unseen rows*. The steps and `max_influence` say how much one of them would matter. Each is
     a pair, for a negative and for a positive.
+
+    A fit of many segments at once has arrays for numbers, and gives only intervals by formula.
     """
 
     method: str
     """The name of the method behind `bounds`."""
 
-    def __init__(self, metric: Metric, model: Model, value: float) -> None:
+    def __init__(self, metric: Metric, model: Model, value: Value) -> None:
         self.metric, self.model, self.value = metric, model, value
         self.calls_user_code = False
 
@@ -74,7 +75,7 @@ class Fit(ABC):
         return self.step
 
     @property
-    def added_variances(self) -> tuple[float, float]:
+    def added_variances(self) -> tuple[Value, Value]:
         """What `bounds` adds to the variance for unseen rows: below the value, and above it."""
         return 0.0, 0.0
 
@@ -116,7 +117,7 @@ def curve_table(tp: Array, fp: Array) -> Array:
     return table
 
 
-def within(metric: Metric, value: float, bounds: Bounds) -> Bounds:
+def within(metric: Metric, value: Value, bounds: Bounds) -> Bounds:
     """The bounds, stretched to the value and cut to the metric's range."""
-    low, high = (value if math.isnan(bound) else bound for bound in bounds)
-    return max(min(low, value), metric.lowest), min(max(high, value), metric.highest)
+    low, high = np.fmin(bounds[0], value), np.fmax(bounds[1], value)
+    return number(np.maximum(low, metric.lowest)), number(np.minimum(high, metric.highest))

@@ -5,7 +5,10 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-Bounds: TypeAlias = tuple[float, float]
+from gpumetrics._metrics.arrays import Value, number
+
+Bounds: TypeAlias = tuple[Value, Value]
+"""Floats, or arrays of them for many segments."""
 
 UNDEFINED = math.nan, math.nan
 ROUNDING = 1e-14
@@ -24,55 +27,51 @@ def z_for(level: float) -> float:
     return float(special().ndtri((1 + level) / 2))
 
 
-def t_for(level: float, dof: float) -> float:
+def t_for(level: float, dof: Value) -> Value:
     """The two-sided critical value of Student's t."""
-    return float(special().stdtrit(dof, (1 + level) / 2))
+    return number(special().stdtrit(dof, (1 + level) / 2))
 
 
-def wilson(hits: float, trials: float, level: float) -> Bounds:
+def wilson(hits: Value, trials: Value, level: float) -> Bounds:
     """Wilson (1927): all p with |hits / trials - p| at most z sqrt(p (1 - p) / trials)."""
     return score_bounds(hits / trials, z_for(level) ** 2 / trials)
 
 
-def score_bounds(share: float, z2_over_n: float) -> Bounds:
+def score_bounds(share: Value, z2_over_n: Value) -> Bounds:
     """The roots of (share - p)^2 = z2_over_n p (1 - p), each from a form that loses no digits."""
-
-    def lower(share: float) -> float:
-        root = math.sqrt(z2_over_n * (share * (1 - share) + z2_over_n / 4))
-        return share * share / (share + z2_over_n / 2 + root)
-
-    high = (
-        share + z2_over_n / 2 + math.sqrt(z2_over_n * (share * (1 - share) + z2_over_n / 4))
-    ) / (1 + z2_over_n)
-    return lower(share), high if share < 0.5 else 1 - lower(1 - share)
+    reach = z2_over_n / 2 + np.sqrt(z2_over_n * (share * (1 - share) + z2_over_n / 4))
+    rest = 1 - share
+    high = np.where(
+        share < 0.5, (share + reach) / (1 + z2_over_n), 1 - rest * rest / (rest + reach)
+    )
+    return number(share * share / (share + reach)), number(high)
 
 
-def modified_wilson(hits: float, trials: float, level: float) -> Bounds:
+def modified_wilson(hits: Value, trials: Value, level: float) -> Bounds:
     """Wilson's interval, with a one-sided Poisson bound for 1 to 3 rows from either end.
 
     From Brown, Cai and DasGupta (2001), "Interval estimation for a binomial proportion".
     """
+    means = special().gammaincinv([1, 2, 3], 1 - level)
 
-    def poisson(hits: float) -> float:
-        is_near = 1 <= hits <= (2 if trials <= 50 else 3)
-        return float(special().gammaincinv(hits, 1 - level)) / trials if is_near else 1.0
+    def poisson(hits: Value) -> Value:
+        is_near = (hits >= 1) & (hits <= np.where(trials <= 50, 2, 3))
+        return np.where(is_near, means.take(hits - 1, mode="clip") / trials, 1.0)
 
     low, high = wilson(hits, trials, level)
-    return min(low, poisson(hits)), max(high, 1 - poisson(trials - hits))
+    return np.minimum(low, poisson(hits)), np.maximum(high, 1 - poisson(trials - hits))
 
 
-def clopper_pearson(hits: float, trials: float, level: float) -> Bounds:
+def clopper_pearson(hits: Value, trials: Value, level: float) -> Bounds:
     """Clopper and Pearson (1934): all p that neither one-sided exact binomial test rejects."""
 
-    def lower(hits: float) -> float:
-        return (
-            float(special().betaincinv(hits, trials - hits + 1, (1 - level) / 2)) if hits else 0.0
-        )
+    def lower(hits: Value) -> Value:
+        return np.where(hits, special().betaincinv(hits, trials - hits + 1, (1 - level) / 2), 0.0)
 
     return lower(hits), 1 - lower(trials - hits)
 
 
-def symmetric(value: float, error: float, multiplier: float) -> Bounds:
+def symmetric(value: Value, error: Value, multiplier: float) -> Bounds:
     return value - multiplier * error, value + multiplier * error
 
 

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from itertools import groupby
 from typing import Any, Unpack, overload
 
 import numpy as np
@@ -12,20 +13,31 @@ from numpy.typing import ArrayLike
 from gpumetrics._backends.choice import BackendName
 from gpumetrics._docstrings import documented
 from gpumetrics._inputs.groups import Groups
-from gpumetrics._inputs.rows import NanPolicy
-from gpumetrics._inputs.shapes import Axis, Layout, OneTask
+from gpumetrics._inputs.names import key_names
+from gpumetrics._inputs.rows import Batch, NanPolicy
+from gpumetrics._inputs.shapes import Axis, OneTask
 from gpumetrics._metrics.arrays import Array
-from gpumetrics._metrics.counts import Counts
+from gpumetrics._metrics.catalogue import AreaMetric
+from gpumetrics._metrics.counts import Counts, cells_of, counts_from_arrays
 from gpumetrics._metrics.curve import Curve, stored_curve
-from gpumetrics._metrics.thresholds import ThresholdLike, one_threshold
-from gpumetrics._metrics.tuning import Constraints, MetricLike, OperatingPoint, paired_thresholds
+from gpumetrics._metrics.thresholds import HARD, ThresholdLike, one_threshold
+from gpumetrics._metrics.tuning import (
+    Constraints,
+    Goal,
+    MetricLike,
+    OperatingPoint,
+    paired_thresholds,
+)
+from gpumetrics._segments import Segments
+from gpumetrics._threads import SEGMENT_COST, parallel_map, threads_for
 from gpumetrics._types import Number, Numbers
 from gpumetrics._uncertainty.methods import Methods
 from gpumetrics._uncertainty.models import Model, RowModel, SummaryModel
 from gpumetrics._uncertainty.options import STATISTIC_OPTIONS, IntervalArguments
-from gpumetrics._uncertainty.reading import Columns, RowOptions, refuse_beside_summary, tasks_of
+from gpumetrics._uncertainty.reading import Columns, RowOptions, one_cluster, refuse_beside_summary
 from gpumetrics._uncertainty.resampling import Resampling, progress
-from gpumetrics._uncertainty.results import Estimate, stacked_estimates
+from gpumetrics._uncertainty.results import Estimate, gathered_estimates
+from gpumetrics._uncertainty.stacks import StackedAreaFit, Stacks
 from gpumetrics._uncertainty.statistic import Statistic
 from gpumetrics._untraced import untraced
 
@@ -121,84 +133,124 @@ def interval(
         y_score = None
     statistic = Statistic(metric, max_fpr, from_logits)
     goal = statistic.goal(threshold, at_least, at_most)
-    methods = Methods(level, Resampling(n_resamples, rng), method)
+    question = _Question(statistic, goal, Methods(level, Resampling(n_resamples, rng), method))
     options = RowOptions(sample_weight, pos_label, where, nan_policy, backend)
     hard = statistic.measure is not None and threshold is None and goal is None
-
-    def estimate(model: Model, threshold: Any) -> Estimate:
-        at = goal if threshold is None else one_threshold(threshold)
-        return methods.estimate(statistic.fit(model, at, methods.resampling))
 
     if isinstance(y_true, Counts | Curve):
         others = {"clusters": clusters, "frequency": frequency, "axis": axis, "groups": groups}
         refuse_beside_summary(y_true, options, y_score=y_score, **others)
-        return _of_summary(y_true, threshold, hard, estimate, methods.level)
+        return question.of_summary(y_true, threshold, hard)
     if y_score is None:
         raise TypeError("y_score is missing. Pass the labels and the scores, or Counts or a Curve.")
-    if axis is None:
-        columns = Columns(y_true, {0: y_score}, options, clusters, frequency, hard)
-        layout, each = Layout((columns.length,), None), iter([columns])
-    else:
-        extras = ("clusters", clusters), ("frequency", frequency)
-        layout, each = tasks_of(y_true, y_score, options, axis, hard, *extras)
-    if not layout.tasks and groups is None:
-        return estimate(RowModel(next(each).sample(), 0), threshold)
-    return _of_segments(layout, each, groups, threshold, estimate, methods.level)
+    columns = Columns(y_true, {0: y_score}, options, clusters, frequency, hard, axis=axis)
+    if not columns.layout.tasks and groups is None:
+        return question.of_model(RowModel(columns.sample(), 0), threshold)
+    return question.of_segments(columns, groups, threshold)
 
 
-def _of_summary(
-    summary: Counts | Curve,
-    threshold: Any,
-    hard: bool,
-    estimate: Callable[[Model, Any], Estimate],
-    level: float,
-) -> Estimate:
-    if isinstance(summary, Curve):
-        if hard:
-            raise ValueError("A Curve holds every threshold. Pass threshold, at_least or at_most.")
-        return estimate(
-            SummaryModel(stored_curve(summary) if isinstance(summary, Curve) else summary),
-            threshold,
+@dataclass
+class _Question:
+    """All that was asked, but for the rows and their threshold."""
+
+    statistic: Statistic
+    goal: Goal | None
+    methods: Methods
+
+    def of_model(self, model: Model, threshold: Any) -> Estimate:
+        at = self.goal if threshold is None else one_threshold(threshold)
+        return self.methods.estimate(self.statistic.fit(model, at, self.methods.resampling))
+
+    def of_summary(self, summary: Counts | Curve, threshold: Any, hard: bool) -> Estimate:
+        if isinstance(summary, Curve):
+            if hard:
+                raise ValueError(
+                    "A Curve holds every threshold. Pass threshold, at_least or at_most."
+                )
+            return self.of_model(SummaryModel(stored_curve(summary)), threshold)
+        if threshold is not None:
+            raise ValueError("Counts are already at a threshold, so leave threshold out.")
+        if not summary.shape:
+            return self.of_model(SummaryModel(summary), None)
+        return gathered_estimates(self._of_counts(summary), summary.shape, self.methods.level, None)
+
+    def of_segments(self, columns: Columns, groups: Any, threshold: Any) -> Estimate:
+        backend, rows, tasks = columns.backend, columns.rows, columns.layout.tasks
+        is_ratio = self.statistic.measure is not None and self.goal is None
+        is_area = isinstance(self.statistic.metric, AreaMetric)
+        is_at_once = (is_ratio or is_area) and not self.methods.resamples_rows
+        is_plain = rows.weights is columns.frequency is columns.clusters is None
+        only_counts = is_at_once and is_ratio and is_plain
+        batch = Batch.checked(
+            backend, columns.weighed_rows(), tasks, None, columns.names | key_names(groups)
         )
-    if threshold is not None:
-        raise ValueError("Counts are already at a threshold, so leave threshold out.")
-    if not summary.shape:
-        return estimate(
-            SummaryModel(stored_curve(summary) if isinstance(summary, Curve) else summary), None
+        grouping = None
+        if groups is not None:
+            batch.divide(grouping := Groups(groups, columns.layout, backend, counting=only_counts))
+        thresholds = _for_each_segment(threshold, batch) if is_ratio else None
+        left, parts = np.arange(math.prod(batch.shape)), []
+        if only_counts:
+            parts, left = (
+                self._of_counts(Segments(batch).counts(1 if threshold is None else threshold)),
+                left[:0],
+            )
+        elif is_at_once and len(left) and columns.length:
+            stacks = Stacks(columns, batch.rows.groups, thresholds)
+            parts, left = self._of_stacks(stacks, batch), stacks.long
+        # The other statistics resample each segment, and a long segment pays for a call of its own.
+        members = list(grouping.members()) if grouping and len(left) else [None]
+        with progress(len(left), "interval") as bar:
+            for task, segments in groupby(left.tolist(), lambda segment: segment // len(members)):
+                of_task = columns.of_task(task)
+                for segment in segments:
+                    some = members[segment % len(members)]
+                    model = RowModel(of_task.sample_of(some) if grouping else of_task.sample(), 0)
+                    at = None if thresholds is None else thresholds.item(segment)
+                    parts.append((segment, self.of_model(model, at)))
+                    bar.update()
+        return gathered_estimates(parts, batch.shape, self.methods.level, batch.keys)
+
+    def _of_counts(self, counts: Counts) -> list[tuple[Any, Estimate]]:
+        flat = counts_from_arrays(*(cell.ravel() for cell in cells_of(counts.to_numpy())))
+        if self.methods.resamples_rows:
+            return [(at, self.of_model(SummaryModel(one), None)) for at, one in enumerate(flat)]
+        return [(slice(None), self.of_model(SummaryModel(flat), None))] if len(flat) else []
+
+    def _of_stacks(self, stacks: Stacks, batch: Batch) -> list[tuple[Any, Estimate]]:
+        metric, measure = self.statistic.metric, self.statistic.measure
+        areas: Array = (
+            Segments(batch).areas(metric.area).ravel() if isinstance(metric, AreaMetric) else None
         )
-    counts = summary.to_numpy()
-    each = [estimate(SummaryModel(counts[index]), None) for index in np.ndindex(counts.shape)]
-    return stacked_estimates(each, counts.shape, level, None)
+
+        def of_stack(job: tuple[slice, Array]) -> tuple[Array, Estimate]:
+            with batch.backend.scope():
+                segments, stack = stacks.stack(*job)
+                if (
+                    batch.keys is None
+                    and stack.design.clusters
+                    and (stack.cluster_counts == 1).any()
+                ):
+                    raise one_cluster()
+                if not isinstance(metric, AreaMetric):
+                    return segments, self.of_model(stack, None)
+                return segments, self.methods.estimate(
+                    StackedAreaFit(metric, stack, areas[segments])
+                )
+
+        # A ratio's draws take the threads themselves.
+        is_threaded = batch.backend.device is None and measure is None
+        count = threads_for(SEGMENT_COST * math.prod(batch.rows.scores.shape)) if is_threaded else 1
+        return parallel_map(of_stack, list(stacks), count)
 
 
-def _of_segments(
-    layout: Layout,
-    each_task: Iterator[Columns],
-    groups: Any,
-    threshold: Any,
-    estimate: Callable[[Model, Any], Estimate],
-    level: float,
-) -> Estimate:
-    found: list[Estimate] = []
-    tasks, grouping, keys, thresholds = layout.tasks, None, None, None
-    with progress(math.prod(tasks), "interval") as bar:
-        for columns in each_task:
-            if groups is not None and grouping is None:
-                grouping = Groups(groups, layout, columns.backend)
-                keys, bar.total = grouping.keys, math.prod(tasks) * len(grouping.keys)
-            thresholds = thresholds or _for_each_segment(threshold, tasks, keys)
-            for _, sample in columns.by_group(grouping):
-                found.append(estimate(RowModel(sample, 0), thresholds[len(found)]))
-                bar.update()
-    return stacked_estimates(found, tasks if keys is None else (*tasks, len(keys)), level, keys)
-
-
-def _for_each_segment(threshold: Any, tasks: tuple[int, ...], keys: Array | None) -> list[Any]:
+def _for_each_segment(threshold: Any, batch: Batch) -> Array:
+    """The thresholds, along one axis. Hard predictions are decisions by now, which 1 divides."""
     if isinstance(threshold, OperatingPoint) and threshold.counts.shape:
         if not threshold.feasible.all():
             raise ValueError(
                 "threshold is an OperatingPoint that is not feasible for every task and group. "
                 "Leave those out, or loosen its constraints."
             )
-        return paired_thresholds(threshold, tasks, keys, {}).ravel().tolist()
-    return [threshold] * (math.prod(tasks) * (1 if keys is None else len(keys)))
+        return paired_thresholds(threshold, batch.tasks, batch.keys, batch.names).ravel()
+    shared = HARD if threshold is None else one_threshold(threshold)
+    return np.full(math.prod(batch.shape), shared.values[0])

@@ -3,6 +3,9 @@
 import math
 from collections.abc import Callable
 
+import numpy as np
+
+from gpumetrics._metrics.arrays import Value, number
 from gpumetrics._metrics.catalogue import ROC_AUC
 from gpumetrics._metrics.metric import METRICS, Proportion
 from gpumetrics._uncertainty import formulas
@@ -12,10 +15,10 @@ from gpumetrics._uncertainty.fits import Fit, within
 from gpumetrics._uncertainty.formulas import ROUNDING, UNDEFINED, Bounds
 from gpumetrics._uncertainty.ratios import BAYESIAN, RatioFit
 from gpumetrics._uncertainty.resampling import Resampling, percentiles
-from gpumetrics._uncertainty.results import Estimate
+from gpumetrics._uncertainty.results import Estimate, joined
 from gpumetrics._uncertainty.smooth import SmoothFit
 
-_BINOMIAL: dict[str, Callable[[float, float, float], Bounds]] = {
+_BINOMIAL: dict[str, Callable[[Value, Value, float], Bounds]] = {
     "modified-wilson": formulas.modified_wilson,
     "wilson": formulas.wilson,
     "clopper-pearson": formulas.clopper_pearson,
@@ -42,16 +45,31 @@ class Methods:
             raise ValueError(f"method must be None or one of {names}, not {asked!r}.")
         self.level, self.resampling, self._asked = float(level), resampling, asked
 
-    def estimate(self, fit: Fit) -> Estimate[float]:
+    @property
+    def resamples_rows(self) -> bool:
+        return self._asked == "bootstrap"
+
+    def estimate(self, fit: Fit) -> Estimate:
         """The value and its interval. The default replaces a method that gives no width."""
         method, value, metric = self._chosen(fit, fit.method), fit.value, fit.metric
-        if math.isnan(value) or (math.isinf(value) and isinstance(fit, SmoothFit)):
+        is_defined = np.isfinite(value) if isinstance(fit, SmoothFit) else ~np.isnan(value)
+        if not is_defined.any():
             return Estimate(value, value, value, method, self.level)
-        bounds = UNDEFINED if method == fit.method else self._by_name(fit, method)
-        if not has_width(bounds, fit):
-            method, bounds = fit.method, within(metric, value, fit.bounds(self.level))
-        low, high = max(bounds[0], metric.lowest), min(bounds[1], metric.highest)
-        return Estimate(value, low, high, method, self.level)
+        with np.errstate(all="ignore" if np.ndim(value) else None):  # some may be undefined
+            bounds = UNDEFINED if method == fit.method else self._by_name(fit, method)
+            is_default = is_defined & ~has_width(bounds, fit)
+            if is_default.any():
+                default = within(metric, value, fit.bounds(self.level))
+                bounds = (
+                    np.where(is_default, default[0], bounds[0]),
+                    np.where(is_default, default[1], bounds[1]),
+                )
+        low, high = (
+            number(np.where(is_defined, np.clip(bound, metric.lowest, metric.highest), value))
+            for bound in bounds
+        )
+        names = [method] * (not is_default.all()) + [fit.method] * bool(is_default.any())
+        return Estimate(value, low, high, joined(names), self.level)
 
     def test_for(self, fit: Fit) -> str:
         """The name of the paired test to use."""
@@ -92,12 +110,13 @@ def _is_accuracy(fit: Fit) -> bool:
     return isinstance(fit, RatioFit) and fit.metric is METRICS["accuracy"]
 
 
-def has_width(bounds: Bounds, fit: Fit) -> bool:
+def has_width(bounds: Bounds, fit: Fit) -> Value:
     """Whether it exceeds rounding. A textbook's method has none on a sample with no spread."""
-    return bounds[1] - bounds[0] > ROUNDING * abs(fit.value if math.isfinite(fit.value) else 0)
+    return bounds[1] - bounds[0] > ROUNDING * abs(np.where(np.isfinite(fit.value), fit.value, 0))
 
 
-def delong_error(fit: Fit, moments: Moments) -> float:
+def delong_error(fit: Fit, moments: Moments) -> Value:
     """The root of the sum, over both classes, of the placements' sample variance over n."""
     design = fit.model.design
-    return math.sqrt(design.variance(moments).value) if design.totals.min() > 1 else math.nan
+    error = np.sqrt(design.variance(moments).value)
+    return number(np.where(design.totals.min(axis=-1) > 1, error, math.nan))

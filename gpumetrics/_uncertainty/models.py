@@ -37,13 +37,15 @@ class Tally(NamedTuple):
 
     def moments(self, influence: Array) -> Moments:
         """Of an influence that is the same for all rows of a cell."""
-        shares, squared = ratio(self.masses, self.masses.sum(axis=1)[:, None]), influence**2
+        shares, squared = ratio(self.masses, self.masses.sum(-1, keepdims=True)), influence**2
         between = None
         if self.covariance is not None:
-            covariance = self.covariance.reshape(2, *influence.shape, *influence.shape)
-            between = np.einsum("ai,kaibj,bj->kab", influence, covariance, influence)
-        largest = np.where(self.masses > 0, abs(influence), 0).max(axis=1)
-        return Moments((self.squares * squared).sum(1), (shares * squared).sum(1), largest, between)
+            covariance = self.covariance.reshape(2, *influence.shape, *influence.shape[-2:])
+            between = np.einsum("...ai,k...aibj,...bj->k...ab", influence, covariance, influence)
+        largest = np.where(self.masses > 0, abs(influence), 0).max(axis=-1)
+        return Moments(
+            (self.squares * squared).sum(-1), (shares * squared).sum(-1), largest, between
+        )
 
 
 class Model(ABC):
@@ -54,21 +56,22 @@ class Model(ABC):
         self._best: dict[Goal, OperatingPoint] = {}
         self._thinned: dict[Counts, StoredCurve] = {}
 
-    @abstractmethod
     def curve(self) -> WindowedCurve:
         """The ROC curve, in whatever form is quickest to make."""
+        return self.whole_curve()
 
-    @abstractmethod
     def whole_curve(self) -> StoredCurve:
         """The same, as arrays."""
+        raise ValueError(
+            "Counts hold one threshold, and this needs them all. Name a metric of Counts, "
+            "such as metric='sensitivity', or pass a Curve or the rows."
+        )
 
     @abstractmethod
-    def masses(self, thresholds: Thresholds) -> Array:
-        """As in a `Tally`."""
+    def tally(self, thresholds: Thresholds) -> Tally: ...
 
-    def tally(self, thresholds: Thresholds) -> Tally:
-        masses = self.masses(thresholds)
-        return Tally(masses, masses * self.design.row_shares[:, None] ** 2, None)
+    def _plain_tally(self, masses: Array) -> Tally:
+        return Tally(masses, masses * self.design.row_shares[..., None] ** 2, None)
 
     def best(self, goal: Goal) -> OperatingPoint:
         if goal not in self._best:
@@ -94,7 +97,10 @@ class Model(ABC):
 
 
 class SummaryModel(Model):
-    """The counts at one threshold, or the curve, of independent rows of equal weight."""
+    """The counts at one threshold, or the curve, of independent rows of equal weight.
+
+    The counts may be those of many segments, along one axis.
+    """
 
     def __init__(self, summary: Counts | StoredCurve) -> None:
         is_curve = isinstance(summary, StoredCurve)
@@ -103,7 +109,7 @@ class SummaryModel(Model):
             if isinstance(summary, StoredCurve)
             else (summary.positives, summary.negatives)
         )
-        if not isinstance(positives, int):
+        if np.asarray(positives).dtype.kind != "i":
             raise ValueError(
                 f"{'This Curve holds' if is_curve else 'These Counts hold'} sums of weights, which "
                 "do not say how many rows there were. Pass the rows with sample_weight, or if "
@@ -113,23 +119,17 @@ class SummaryModel(Model):
         super().__init__(Design.of_counts(negatives, positives), scope)
         self._summary = summary
 
-    def curve(self) -> StoredCurve:
-        if not isinstance(self._summary, StoredCurve):
-            raise ValueError(
-                "Counts hold one threshold, and this needs them all. Name a metric of Counts, "
-                "such as metric='sensitivity', or pass a Curve or the rows."
-            )
-        return self._summary
+    def whole_curve(self) -> StoredCurve:
+        return self._summary if isinstance(self._summary, StoredCurve) else super().whole_curve()
 
-    whole_curve = curve
-
-    def masses(self, thresholds: Thresholds) -> Array:
-        summary = self._summary
-        counts = (
-            summary.at(thresholds.ascending[::-1]) if isinstance(summary, StoredCurve) else summary
-        )
-        sums = np.array([counts.fp, counts.tp]).reshape(2, -1)
-        return np.diff(sums, prepend=0, append=self.design.totals[:, None].astype(np.int64))
+    def tally(self, thresholds: Thresholds) -> Tally:
+        counts = self._summary
+        if not isinstance(counts, StoredCurve):
+            cells = np.stack([counts.fp, counts.tn, counts.tp, counts.fn], axis=-1)
+            return self._plain_tally(cells.reshape(*counts.shape, 2, 2))
+        counts = counts.at(thresholds.ascending[::-1])
+        totals = self.design.totals[:, None].astype(np.int64)
+        return self._plain_tally(np.diff([counts.fp, counts.tp], prepend=0, append=totals))
 
 
 class RowModel(Model):
@@ -183,14 +183,12 @@ class RowModel(Model):
     def forget_curve(self) -> None:
         self._curve = None
 
-    def masses(self, thresholds: Thresholds) -> Array:
-        table = self.sample.backend.count(self.rows, thresholds, Audit()).T[:, ::-1]
-        return table if self.design.is_weighted else table.astype(np.int64)
-
     def tally(self, thresholds: Thresholds) -> Tally:
         key = tuple(thresholds.ascending)
         if key not in self._tallies:
-            tally, sample = super().tally(thresholds), self.sample
+            sample = self.sample
+            table = sample.backend.count(self.rows, thresholds, Audit()).T[:, ::-1]
+            tally = self._plain_tally(table if self.design.is_weighted else table.astype(np.int64))
             cell_of, cells = self.cells(thresholds), tally.masses.size
             if self.design.is_weighted:
                 squares = sample.table(cell_of, cells, sample.squared_shares)

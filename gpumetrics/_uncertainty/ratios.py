@@ -5,10 +5,11 @@ from functools import cached_property
 
 import numpy as np
 
-from gpumetrics._metrics.arrays import Array, to_host
+from gpumetrics._metrics.arrays import Array, Value, number, to_host
 from gpumetrics._metrics.counts import Counts
 from gpumetrics._metrics.metric import Metric, Proportion
 from gpumetrics._metrics.thresholds import Thresholds
+from gpumetrics._threads import parallel_map, threads_for
 from gpumetrics._uncertainty import formulas
 from gpumetrics._uncertainty.design import Design, Moments, Variance
 from gpumetrics._uncertainty.fits import Fit, SufficientTable, through_tables
@@ -37,25 +38,41 @@ class RatioFit(Fit):
         self._tally = model.tally(threshold)
         masses = self._tally.masses
         self.counts = counts_of(masses)
-        super().__init__(
-            metric, model, float(self._of_tables(masses[None])[0]) if masses.any() else np.nan
-        )
+        has_rows, value = masses.any((-1, -2)), np.full(masses.shape[:-2], np.nan)
+        if has_rows.any():
+            value[has_rows] = self._of_tables(masses[has_rows])
+        super().__init__(metric, model, number(value))
         self.is_binomial = isinstance(metric, Proportion) and model.design.is_plain
         self.method = "modified-wilson" if self.is_binomial else BAYESIAN
 
-    def hits_and_trials(self) -> tuple[float, float]:
+    def hits_and_trials(self) -> tuple[Value, Value]:
         assert isinstance(self.metric, Proportion)
         return self.metric.part_and_whole(self.counts)
 
     def bounds(self, level: float) -> Bounds:
         if self.is_binomial:
             return formulas.modified_wilson(*self.hits_and_trials(), level)
-        design, resampling = self.model.design, self._resampling
+        design = self.model.design
         inverse_sizes = (
             design.row_shares if design.is_plain else inverse_sizes_at(level, design, self.variance)
         )
+        if not np.ndim(self.value):
+            return self._drawn_bounds(self._tally.masses, inverse_sizes, level)
+        # Each table is drawn from the seed, as it is alone. So equal tables need only one drawing.
+        is_defined, bounds = ~np.isnan(self.value), np.full((len(self.value), 2), np.nan)
+        tables = np.concatenate([self._tally.masses, inverse_sizes[..., None]], axis=-1)
+        distinct, places = np.unique(tables[is_defined], axis=0, return_inverse=True)
+        count = 1 if self.calls_user_code else threads_for(len(distinct) * self._resampling.count)
+        self._resampling.generator()  # which settles the seed before the threads share it
+        found = parallel_map(
+            lambda t: self._drawn_bounds(t[:, :2], t[:, 2], level), [*distinct], count
+        )
+        bounds[is_defined] = np.array(found)[places.ravel()]
+        return bounds[:, 0], bounds[:, 1]
+
+    def _drawn_bounds(self, masses: Array, inverse_sizes: Array, level: float) -> Bounds:
         drawn = posterior(
-            self._tally.masses, inverse_sizes, resampling.count, resampling.generator()
+            masses, inverse_sizes, self._resampling.count, self._resampling.generator()
         )
         return percentiles(self._of_tables(drawn), level)
 
@@ -90,14 +107,15 @@ class RatioFit(Fit):
 
         They are taken at the posterior mean, in which no cell is empty.
         """
-        design, total = self.model.design, self._tally.masses.sum()
-        centre = posterior_mean(self._tally.masses, design.row_shares)
+        design, masses = self.model.design, self._tally.masses
+        centre = posterior_mean(masses, design.row_shares)
         deltas = np.eye(4).reshape(4, 2, 2) * _DELTA
-        tables = centre * np.concatenate([1 + deltas, 1 - deltas])
-        tables *= total / tables.sum(axis=(1, 2), keepdims=True)
-        above, below = self._of_tables(tables).reshape(2, 2, 2)
+        tables = centre[..., None, :, :] * np.concatenate([1 + deltas, 1 - deltas])
+        tables *= masses.sum((-1, -2))[..., None, None, None] / tables.sum((-1, -2), keepdims=True)
+        values = self._of_tables(tables.reshape(-1, 2, 2)).reshape(*masses.shape[:-2], 2, 2, 2)
+        above, below = np.moveaxis(values, -3, 0)
         with np.errstate(invalid="ignore"):
-            slopes = (above - below) / (2 * _DELTA) * (design.totals[:, None] / centre)
+            slopes = (above - below) / (2 * _DELTA) * (design.totals[..., None] / centre)
         return np.nan_to_num(slopes, posinf=0, neginf=0)
 
 
@@ -106,4 +124,4 @@ def inverse_sizes_at(level: float, design: Design, variance: Variance) -> Array:
     if design.clusters is None:
         return variance.inverse_sizes
     t, z = formulas.t_for(level, variance.dof), formulas.z_for(level)
-    return variance.inverse_sizes * (t / z) ** 2
+    return variance.inverse_sizes * np.square(t / z)[..., None]

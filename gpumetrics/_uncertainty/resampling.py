@@ -91,15 +91,16 @@ def posterior(masses: Array, inverse_sizes: Array, count: int, rng: np.random.Ge
 
 def posterior_mean(masses: Array, inverse_sizes: Array) -> Array:
     """About the mean of `posterior`: the table, with half a row more in each outer bin."""
-    mean = masses / masses.sum()
-    mean[:, [0, -1]] += _row_sizes(masses, inverse_sizes) / 2
-    return mean * (masses.sum() / mean.sum())
+    total = masses.sum((-1, -2), keepdims=True)
+    mean = masses / total
+    mean[..., [0, -1]] += _row_sizes(masses, inverse_sizes) / 2
+    return mean * (total / mean.sum((-1, -2), keepdims=True))
 
 
 def _row_sizes(masses: Array, inverse_sizes: Array) -> Array:
     """A column: the share of all mass that is worth one row. An empty class takes the other's."""
-    sizes = inverse_sizes * ratio(masses.sum(axis=1), masses.sum())
-    return np.where(sizes > 0, sizes, sizes.max())[:, None]
+    sizes = inverse_sizes * ratio(masses.sum(axis=-1), masses.sum((-1, -2))[..., None])
+    return np.where(sizes > 0, sizes, sizes.max(axis=-1, keepdims=True))[..., None]
 
 
 def percentiles(values: Array, level: float) -> Bounds:

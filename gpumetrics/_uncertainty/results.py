@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Generic
@@ -80,13 +81,15 @@ class Estimate(Generic[Number]):
         return f"{self.value:.4f} ({100 * self.level:g}% interval {bounds}, {self.method})"
 
 
-def stacked_estimates(
-    each: list[Estimate[float]], shape: tuple[int, ...], level: float, groups: Array | None
+def gathered_estimates(
+    parts: list[tuple[Any, Estimate]], shape: tuple[int, ...], level: float, groups: Array | None
 ) -> Estimate[Numbers]:
-    """Some estimates as one that holds arrays of this shape."""
-    numbers = np.array([(one.value, one.low, one.high) for one in each]).reshape(-1, 3)
-    value, low, high = (column.reshape(shape) for column in numbers.T.copy())
-    return Estimate(value, low, high, joined(one.method for one in each), level, groups)
+    """One estimate of this shape, from several that each say which flat positions they are for."""
+    numbers = np.empty((3, math.prod(shape)))
+    for positions, part in parts:
+        numbers[:, positions] = part.value, part.low, part.high
+    value, low, high = numbers.reshape(3, *shape)
+    return Estimate(value, low, high, joined(part.method for _, part in parts), level, groups)
 
 
 @dataclass(frozen=True)
@@ -240,7 +243,7 @@ class Selection:
 
 def joined(methods: Iterable[str]) -> str:
     """The name of one method, or of each if some results needed another."""
-    return ", ".join(dict.fromkeys(methods))
+    return ", ".join(dict.fromkeys(name for names in methods for name in names.split(", ")))
 
 
 def _axis_names(count: int) -> list[str]:

@@ -3,7 +3,6 @@
 `design.py` defines a row's mass and its share.
 """
 
-import math
 from collections.abc import Callable, Hashable
 from functools import cached_property
 from typing import Any, TypeAlias
@@ -15,7 +14,7 @@ from gpumetrics._backends.rowwise import as_float64, dense_ranks
 from gpumetrics._backends.sums import add_at, gram_matrix, sums_by_cell
 from gpumetrics._inputs.arrays import adopt, on_backend
 from gpumetrics._metrics.arrays import Array, dot, map_blocks, to_host
-from gpumetrics._uncertainty.design import Clustering, Design, Moments, ratio
+from gpumetrics._uncertainty.design import Clustering, Design, Moments, cluster_terms, ratio
 
 RowIndex: TypeAlias = Any
 """Some rows: a slice, or an array of their numbers."""
@@ -187,12 +186,8 @@ class Sample:
         count = self.cluster_count
         with self.backend.scope():
             sums, shares = by_cluster.reshape(count, 2, -1), self._cluster_shares[:, :, None]
-            # A class that lies in one cluster has no degrees of freedom, whatever is found here.
-            jackknife = sums / np.maximum(1 - shares, 0.01) * math.sqrt(1 - 1 / count)
-            equally_weighted = sums / np.sqrt(shares + (shares == 0))
-            return np.array(
-                [gram_matrix(terms.reshape(count, -1)) for terms in (jackknife, equally_weighted)]
-            )
+            terms = cluster_terms(sums, shares, count)
+            return np.array([gram_matrix(each.reshape(count, -1)) for each in terms])
 
     def _clustering(self) -> Clustering:
         with self.backend.scope():

@@ -9,13 +9,13 @@ import numpy as np
 
 from gpumetrics._backends.audit import Audit
 from gpumetrics._backends.rowwise import as_float64, widened
-from gpumetrics._metrics.arrays import Array, dot, to_host
+from gpumetrics._metrics.arrays import Array, Value, dot, number, steps, to_host
 from gpumetrics._metrics.calibration import reliability
 from gpumetrics._metrics.catalogue import AreaMetric, Loss
 from gpumetrics._metrics.influence import AtPoints
 from gpumetrics._metrics.windows import Window
 from gpumetrics._uncertainty import formulas
-from gpumetrics._uncertainty.design import Moments
+from gpumetrics._uncertainty.design import Moments, pair, ratio
 from gpumetrics._uncertainty.fits import Fit, SufficientTable, curve_table, through_curves
 from gpumetrics._uncertainty.formulas import ROUNDING, Bounds
 from gpumetrics._uncertainty.models import Model
@@ -35,7 +35,7 @@ _SMALLEST_TIE = 1e-4
 _UNBOUNDED_SPAN = 1e9
 
 
-def inward_variance(step: Array, inverse_sizes: Array) -> float:
+def inward_variance(step: Array, inverse_sizes: Array) -> Value:
     """What unseen rows add to the variance towards a perfect value, or towards no difference.
 
     Little is needed there, since the errors that the sample lacks could only lead the other way.
@@ -43,15 +43,17 @@ def inward_variance(step: Array, inverse_sizes: Array) -> float:
     return _INWARD_ROWS * _one_row_each(step, inverse_sizes)
 
 
-def outward_variance(step: Array, inverse_sizes: Array, largest: Array, variance: float) -> float:
+def outward_variance(step: Array, inverse_sizes: Array, largest: Array, variance: Value) -> Value:
     """What they add on the other side: two rows that take a step, or half the most influential."""
-    like_largest = _ROWS_LIKE_THE_LARGEST * min(_one_row_each(largest, inverse_sizes), variance)
-    return max(_OUTWARD_ROWS * _one_row_each(step, inverse_sizes), like_largest)
+    like_largest = _ROWS_LIKE_THE_LARGEST * np.minimum(
+        _one_row_each(largest, inverse_sizes), variance
+    )
+    return number(np.maximum(_OUTWARD_ROWS * _one_row_each(step, inverse_sizes), like_largest))
 
 
-def _one_row_each(influence: Array, inverse_sizes: Array) -> float:
+def _one_row_each(influence: Array, inverse_sizes: Array) -> Value:
     """The variance that one negative and one positive with this influence would add."""
-    return float(np.square(influence * inverse_sizes).sum())
+    return number(np.square(influence * inverse_sizes).sum(-1))
 
 
 class SmoothFit(Fit):
@@ -65,39 +67,39 @@ class SmoothFit(Fit):
         nearer n comes to its worst case, in which each event costs nearly all that a row can.
         """
         (observed, dof, inverse_sizes), lowest = self.variance, self.metric.lowest
-        span = min(self.metric.highest - lowest, _UNBOUNDED_SPAN * max(self.value, 1))
-        share = min(max((self.value - lowest) / span, 0.0), 1.0)
+        span = np.minimum(self.metric.highest - lowest, _UNBOUNDED_SPAN * np.maximum(self.value, 1))
+        share = np.clip((self.value - lowest) / span, 0.0, 1.0)
+        scale = share * (1 - share) * span**2
         # An event's size is 1 / n, and this is the size of one that costs a whole row.
-        whole_row = float((self.max_influence * inverse_sizes).max()) / span
+        whole_row = (self.max_influence * inverse_sizes).max(-1) / span
         # A class of two or three rows may show little spread by chance, and one row shows none.
         for_tiny_classes = _one_row_each(self.max_influence, inverse_sizes**2)
         t, z = formulas.t_for(level, dof), formulas.z_for(level)
 
-        def with_added(added: float) -> Bounds:
+        def with_added(added: Value) -> Bounds:
             variance = observed + added
-            if variance <= (ROUNDING * share * span) ** 2:  # as with constant scores
-                variance = _OUTWARD_ROWS * (whole_row * span) ** 2
-            event_size, worst_case_weight, scale = 0.0, 1.0, share * (1 - share) * span**2
-            if scale:
-                most = max(observed / scale, whole_row)
-                event_size = min((variance + for_tiny_classes) / scale, most)
-                events = min(share, 1 - share) / event_size
-                worst_case_weight = 1 / (1 + (events / _FEW_EVENTS) ** 2)
+            is_none = variance <= (ROUNDING * share * span) ** 2  # as with constant scores
+            variance = np.where(is_none, _OUTWARD_ROWS * (whole_row * span) ** 2, variance)
+            most = np.maximum(ratio(observed, scale), whole_row)
+            event_size = np.minimum(ratio(variance + for_tiny_classes, scale), most)
+            events = ratio(np.minimum(share, 1 - share), event_size)
+            worst_case_weight = 1 / (1 + (events / _FEW_EVENTS) ** 2)
             seen, worst = t * t * event_size, z * z * _WORST_EVENT * whole_row
-            return formulas.score_bounds(share, seen + worst_case_weight * max(worst - seen, 0.0))
+            z2_over_n = seen + worst_case_weight * np.maximum(worst - seen, 0.0)
+            return formulas.score_bounds(share, z2_over_n)
 
         below, above = self.added_variances
         return lowest + span * with_added(below)[0], lowest + span * with_added(above)[1]
 
     @cached_property
-    def added_variances(self) -> tuple[float, float]:
+    def added_variances(self) -> tuple[Value, Value]:
         variance, _, inverse_sizes = self.variance
         inward = inward_variance(self.step, inverse_sizes)
         outward = outward_variance(self.step, inverse_sizes, self.moments.largest, variance)
         middle = (self.metric.lowest + self.metric.highest) / 2
         return (
-            outward if self.value >= middle else inward,
-            outward if self.value <= middle else inward,
+            number(np.where(self.value >= middle, outward, inward)),
+            number(np.where(self.value <= middle, outward, inward)),
         )
 
 
@@ -138,7 +140,7 @@ class AreaFit(SmoothFit):
 
     @cached_property
     def max_influence(self) -> Array:
-        return np.array(self.metric.max_influence(self._curve.totals))
+        return pair(*self.metric.max_influence(self._curve.totals))
 
     def table(self) -> SufficientTable:
         curve = self.model.whole_curve()
@@ -166,10 +168,9 @@ class AreaFit(SmoothFit):
         def of_window(window: Window) -> list[list[float]]:
             by_class, found = _class_shares(window, totals), []
             both = by_class[0] + by_class[1]
-            around = both[1:] + both[:-1]
-            ties = np.flatnonzero(around > _SMALLEST_TIE)
+            around = jump_weights(both) if 2 * float(both.max()) > _SMALLEST_TIE else None
             for shares, values in zip(by_class, at_points(window.tp, window.fp), strict=True):
-                jumps = (values.take(ties + 1) - values.take(ties)) * around.take(ties)
+                jumps = values[:0] if around is None else steps(values) * around
                 ends = [float(part[end]) for part in (values, both) for end in (0, -1)]
                 values *= shares > 0
                 shares *= values
@@ -181,8 +182,8 @@ class AreaFit(SmoothFit):
         ).transpose(2, 0, 1)
         jumps = jumps.sum(0)
         if len(squares) > 1:  # add those from each window to the next
-            around = first_share[1:] + last_share[:-1]
-            jumps += np.square((first[1:] - last[:-1]) * around * (around > _SMALLEST_TIE)).sum(0)
+            around = jump_weights(np.stack([last_share[:-1], first_share[1:]], axis=-1))[..., 0]
+            jumps += np.square((first[1:] - last[:-1]) * around).sum(0)
         # The two classes' shares sum to 2.
         return _OverPoints(squares.sum(0), largest.max(0), np.sqrt(jumps) / 2)
 
@@ -263,6 +264,13 @@ class LossFit(SmoothFit):
 
         scores, shares = np.concatenate(curve.map_windows(of_window), axis=1)
         return scores, shares
+
+
+def jump_weights(shares: Array) -> Array:
+    """From both classes' shares at some points, the weight of the jump from each to the next."""
+    around = shares[..., 1:] + shares[..., :-1]
+    around *= around > _SMALLEST_TIE
+    return around
 
 
 def _class_shares(window: Window, totals: tuple[float, float]) -> tuple[Array, Array]:

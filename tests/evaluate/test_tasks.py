@@ -50,7 +50,7 @@ def test_several_axes_are_their_rows_in_a_line(on, axis, layout, monkeypatch):
     ):
         expected = evaluate(in_a_line(labels), in_a_line(scores), where=in_a_line(where), axis=-1)
         np.testing.assert_array_equal(evaluate(y, s, where=on(where), axis=axis), expected)
-    meter, resumed = gm.ConfusionMeter(0, axis=axis), gm.ConfusionMeter(0, axis=axis)
+    meter, resumed = (gm.ConfusionMeter(0, axis=axis, samplewise=False) for _ in range(2))
     meter.update(y, s)
     resumed.load_state_dict(json.loads(json.dumps(meter.state_dict())))
     assert resumed.compute() == gm.confusion(in_a_line(labels), in_a_line(scores), 0, axis=-1)
@@ -108,7 +108,7 @@ def test_images_are_counted_in_place_on_the_cpu(axis):
 @pytest.mark.parametrize("axis", [(1, 2, 3), (0, 2, 3), "all"])
 def test_images_take_one_launch_on_a_gpu(cupy, device, axis):
     y, s = map(cupy.asarray, images((3, 2, 32, 33)))
-    meter = gm.ConfusionMeter(0, axis=axis)
+    meter = gm.ConfusionMeter(0, axis=axis, samplewise=False)
     cost = device.cost(lambda: meter.update(y, s))
     assert (cost.launches, cost.allocations) == (1, 0)
 

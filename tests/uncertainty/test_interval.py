@@ -294,7 +294,7 @@ def test_each_task_and_group_gets_its_own_interval(question):
         alone = gm.interval(
             labels[sites == row.group], matrix[sites == row.group, row.index], **of_group, **options
         )
-        assert numbers(row) == numbers(alone)
+        assert numbers(row) == pytest.approx(numbers(alone), rel=1e-12)
     assert len(str(found).splitlines()) == 2 + len(frame)
 
 

@@ -57,6 +57,7 @@ class NumpyAccumulator:
             if len(scores) < len(rows.scores):
                 into.classes[offset + len(scores) : offset + len(rows.scores)] = -1
         else:  # each row must keep its place
+            positive: Array
             is_turned = lies_by_row(rows.scores)
             block = screen_matrix(by_row(rows) if is_turned else rows, self._audit, hard)
             positive, scores, weights, kept = (

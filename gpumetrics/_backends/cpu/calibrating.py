@@ -23,7 +23,7 @@ class Calibrator:
     def add_segments(
         self, block: TaskBlock, tables: Array, segments: Array, axis: int | None
     ) -> None:
-        """`segments` says which table each row has. All along `axis` have the same, if it is given."""
+        """`segments` says which table each row has. With `axis`, all along it have the same."""
         positive, scores, weights, kept = block
         scores = widened(scores)
         if kept is not None:
