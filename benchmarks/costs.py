@@ -40,10 +40,24 @@ class Case(NamedTuple):
         columns = {name: cupy.asarray(column) for name, column in columns.items()}
         if self.function is gm.Curve.at:
             asked = cost(partial(gm.curve(**columns).at, 0.5))
+        elif self.function is gm.CurveMeter:
+            asked = cost(partial(both_areas, filled_meter(**columns)))
         else:
             asked = cost(partial(self.function, **columns))
         each = asked.device_bytes / scores.size, asked.scratch / scores.size
         return Costs(asked.launches, asked.waits, *each)
+
+
+def filled_meter(y_true, y_score):
+    meter = gm.CurveMeter(axis=1)
+    for start in range(0, len(y_true), 100):
+        meter.update(y_true[start : start + 100], y_score[:, start : start + 100])
+    return meter
+
+
+def both_areas(meter):
+    curves = meter.compute()
+    return curves.roc_auc, curves.average_precision
 
 
 def weights(rng, rows):
@@ -52,6 +66,10 @@ def weights(rng, rows):
 
 def even(rng, rows):
     return {"groups": rng.integers(1000, size=rows)}
+
+
+def many_with_gaps(rng, rows):
+    return {"groups": 2 * rng.integers(rows // 5, size=rows)}
 
 
 def skewed(rng, rows):
@@ -63,9 +81,12 @@ def hashed(rng, rows):
 
 
 best_mcc = partial(gm.best_threshold, metric="mcc")
-GROUPS = Costs(15, 5, 220)
+at_a_half = partial(gm.confusion, threshold=0.5)
+BY_KEY, GROUPS = Costs(4, 3, 40), Costs(15, 5, 220)
 CASES = {
-    "counts": Case(partial(gm.confusion, threshold=0.5), Costs(1, 1)),
+    "counts": Case(at_a_half, Costs(1, 1)),
+    "counts, 1,000 dense keys": Case(at_a_half, BY_KEY, more=even),
+    "counts, 20,000 keys with gaps": Case(at_a_half, BY_KEY, more=many_with_gaps),
     "AUROC": Case(gm.roc_auc, Costs(5, 2, 60)),
     "AUROC with weights": Case(gm.roc_auc, Costs(4, 2), more=weights),
     "AUROC, 4,096 rows": Case(gm.roc_auc, Costs(1, 1), 4096),
@@ -80,6 +101,7 @@ CASES = {
     "AUROC, 1,000 even groups": Case(gm.roc_auc, GROUPS, more=even),
     "AUROC, groups of Zipf sizes and 31-bit keys": Case(gm.roc_auc, GROUPS, more=skewed),
     "AUROC, 1,000 groups with 63-bit keys": Case(gm.roc_auc, Costs(15, 5), more=hashed),
+    "both areas of a `CurveMeter`, 40 tasks x 2,000": Case(gm.CurveMeter, Costs(8, 4), 2000, (40,)),
     "best MCC": Case(best_mcc, Costs(15, 4, 80)),
     "`Curve.at`": Case(gm.Curve.at, Costs(waits=2)),
 }

@@ -24,13 +24,10 @@ from gpumetrics._metrics.ragged import bounds_of
 from gpumetrics._metrics.search import BestPoints
 from gpumetrics._metrics.stored_curve import StoredCurve
 from gpumetrics._metrics.thresholds import (
-    PREDICTIONS,
-    Decisions,
-    Paired,
     ThresholdLike,
-    read_thresholds,
+    decisions,
 )
-from gpumetrics._metrics.tuning import Goal, OperatingPoint, paired_thresholds
+from gpumetrics._metrics.tuning import Goal, OperatingPoint
 from gpumetrics._metrics.windows import WindowedCurve
 
 
@@ -40,19 +37,9 @@ class Segments:
 
     def counts(self, threshold: ThresholdLike | None) -> Counts:
         """Without a threshold, the scores are hard predictions."""
-        bins = self.decisions(threshold)
-        return bins.counts(self.tables(bins))
-
-    def decisions(self, threshold: ThresholdLike | None) -> Decisions:
-        """A point that was tuned for many segments gives each its own threshold."""
-        if threshold is None:
-            return PREDICTIONS
         batch = self.batch
-        if type(threshold) is OperatingPoint and threshold.counts.shape and batch.shape:
-            return Paired(
-                paired_thresholds(threshold, batch.tasks, batch.keys, batch.names).ravel()
-            )
-        return read_thresholds(threshold)
+        bins = decisions(threshold, batch.tasks, batch.keys, batch.names)
+        return bins.counts(self.tables(bins))
 
     def tables(self, bins: Bins) -> Array:
         batch = self.batch
@@ -84,13 +71,13 @@ class Segments:
 
     def best(self, goal: Goal, midpoint: bool) -> OperatingPoint:
         batch = self.batch
-        if not (shape := batch.shape):
-            return self._best_points(goal, midpoint).as_point()
-        if _is_empty(shape, values_each=len(BestPoints._fields)):
-            points = BestPoints(*np.zeros((2, 0)), *np.zeros((4, 0), batch.rows.cell_dtype))
-        else:
-            points = self._best_points(goal, midpoint)
-        return replace(points.as_point(shape), groups=batch.keys, names=batch.names or None)
+        return self.best_points(goal, midpoint).as_point(batch.shape, batch.keys, batch.names)
+
+    def best_points(self, goal: Goal, midpoint: bool) -> BestPoints:
+        batch = self.batch
+        if batch.shape and _is_empty(batch.shape, values_each=len(BestPoints._fields)):
+            return BestPoints(*np.zeros((2, 0)), *np.zeros((4, 0), batch.rows.cell_dtype))
+        return batch.evaluate(batch.backend.best_points, goal, midpoint)
 
     def curve(self) -> StoredCurve:
         """The curve of a single segment."""
@@ -125,9 +112,6 @@ class Segments:
             groups = batch.rows.groups and host.group(batch.rows.groups.numbers())
         rows = replace(batch.rows.map(to_host), groups=groups)
         return self._like(Batch.checked(host, rows, batch.tasks, batch.keys, batch.names))
-
-    def _best_points(self, goal: Goal, midpoint: bool) -> BestPoints:
-        return self.batch.evaluate(self.batch.backend.best_points, goal, midpoint)
 
     def _pooled_areas(self, area: Area, axis: Axes) -> Value:
         batch, backend = self.batch, self.batch.backend

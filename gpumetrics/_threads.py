@@ -1,12 +1,12 @@
 """Sharing blocks of work among threads. NumPy releases the GIL inside its loops."""
 
+import ctypes
 import os
+import sys
 from collections.abc import Callable, Sequence
 from functools import cache, partial
 from itertools import pairwise
 from typing import Any, TypeVar
-
-import numpy as np
 
 # Below this many rows each, waking a thread costs more than it saves.
 ROWS_PER_THREAD = 1 << 18
@@ -76,10 +76,13 @@ def keep_freed_memory() -> None:
     """Have glibc reuse the temporaries of one block for the next.
 
     It hands large arrays back to the system, and then each block pays a page fault for every 4 KB:
-    as long again as its work takes. But it keeps twice the largest array of under 32 MiB that was
-    ever freed. This one is never touched, and so costs nothing.
+    as long again as its work takes. But it keeps twice the largest block of under 32 MiB that was
+    ever freed. This one is never touched, so it costs nothing, and no profiler should count it.
     """
-    np.empty(31_000_000, np.uint8)
+    if sys.platform == "linux":
+        libc = ctypes.CDLL(None)
+        libc.malloc.restype = ctypes.c_void_p
+        libc.free(ctypes.c_void_p(libc.malloc(31_000_000)))
 
 
 @cache

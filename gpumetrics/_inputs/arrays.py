@@ -22,6 +22,7 @@ Adopted: TypeAlias = tuple[Column, Array | None]
 
 _STRUCT_CODES: dict[type | None, str] = {int: "q", float: "d"}
 _PLAIN_NUMBERS = int, float, complex, np.generic
+_VIEWS = "string_view", "binary_view"
 _ADOPTERS: dict[type, Callable[[Any], Adopted]] = {}
 
 
@@ -100,6 +101,8 @@ def _from_pandas(column: Any) -> Adopted:
     if isinstance(column.dtype, np.dtype):
         return _from_anything(column.to_numpy())
     array = getattr(column, "array", column)
+    if str(getattr(column.dtype, "pyarrow_dtype", "")).startswith((*_VIEWS, "run_end_encoded")):
+        return _from_arrow(array.__arrow_array__())
     missing = np.asarray(array.isna())
     present = array[~missing] if missing.any() else array
     is_text = len(present) and isinstance(present[0], str)
@@ -114,6 +117,9 @@ def _from_polars(column: Any) -> Adopted:
     polars, dtype = sys.modules["polars"], column.dtype
     if type(dtype) is polars.Boolean:
         return bits.from_polars(column), None
+    if dtype in (polars.Date, polars.Datetime, polars.Duration):  # to_numpy crashes Polars 1.0
+        kind = f"{'m' if dtype == polars.Duration else 'M'}8[{getattr(dtype, 'time_unit', 'D')}]"
+        return column.to_physical().to_numpy().astype(kind), None
     if dtype.is_decimal() or str(dtype) in ("Int128", "UInt128"):  # NumPy has no such types
         return _from_objects(np.fromiter(column.to_list(), object, len(column)))
     if not dtype.is_numeric() and len(column) and isinstance(column[0], str):
@@ -126,7 +132,7 @@ def _from_arrow(column: Any) -> Adopted:
     # Most of Arrow's functions lack these layouts.
     if arrow.types.is_run_end_encoded(column.type):
         return _from_arrow(import_module("pyarrow.compute").run_end_decode(column))
-    if str(column.type) in ("string_view", "binary_view"):
+    if str(column.type) in _VIEWS:
         column = column.cast(f"large_{str(column.type).removesuffix('_view')}")
     if column.null_count:
         return _with_gaps(_from_arrow(column.drop_null()), np.asarray(column.is_null()))
@@ -220,7 +226,7 @@ def _from_objects(array: Array) -> Adopted:
     kinds = set(map(type, items))
     if any(issubclass(kind, str | bytes) for kind in kinds):
         return text.from_numpy(array), None
-    return exact_array(items).reshape(array.shape), None
+    return array if tuple in kinds else exact_array(items).reshape(array.shape), None
 
 
 def _nearest(objects: Array) -> Array:

@@ -35,6 +35,15 @@ def raise_on_faults(audit: Audit, pos_label: Any, omit_missing: bool, culprits: 
         raise ValueError(" ".join(faults))
 
 
+def count_shared_once(audit: Audit, tasks: int, labels: bool, weights: bool) -> None:
+    """Each task has counted the faults of the labels, and of the weights, if all share them."""
+    if labels:
+        audit.missing_labels = -(-audit.missing_labels // max(tasks, 1))
+        audit.stray_labels = -(-audit.stray_labels // max(tasks, 1))
+    if weights:
+        audit.bad_weights = -(-audit.bad_weights // max(tasks, 1))
+
+
 def raise_if_interrupted(audit: Audit) -> None:
     if audit.interruptions:
         raise RuntimeError(

@@ -30,7 +30,9 @@ def task_names(y_score: Any, layout: Layout, **others: Any) -> Names:
             {what: plain_names(side[what]) for what in differing} for side in (ours, theirs)
         )
         check_order(ours, argument, theirs, other)
-    scores = named.get("y_score", {})
+    # Beside plain scores, labels of their shape name the tasks.
+    whole = (axes for name, axes in named.items() if given[name].shape == layout.shape)
+    scores = named.get("y_score") or next(whole, {})
     names = {}
     dims = scores.get("axes")
     for number, axis in enumerate(layout.task_axes):

@@ -16,7 +16,7 @@ from gpumetrics._backends.protocol import Backend, Column, Rows
 from gpumetrics._backends.rowwise import as_float64, widened
 from gpumetrics._inputs.arrays import adopt
 from gpumetrics._inputs.columns import SCORES, as_numbers, is_text, read_weights, read_where
-from gpumetrics._inputs.faults import name_models, raise_on_faults
+from gpumetrics._inputs.faults import count_shared_once, name_models, raise_on_faults
 from gpumetrics._inputs.groups import Groups
 from gpumetrics._inputs.labels import checked_codes, encode_on_host, plain_label
 from gpumetrics._inputs.missing import find_missing, without
@@ -111,7 +111,7 @@ class Batch:
             rows.positive = self._pos_label = plain_label(pos_label)
             rows.declared = True
         self.layout = Layout(scores.shape, axis)
-        if any(map(is_named, (y_score, y_true, sample_weight))):
+        if any(map(is_named, (y_score, y_true, sample_weight, where))):
             self.names = task_names(
                 y_score, self.layout, y_true=y_true, sample_weight=sample_weight, where=where
             )
@@ -175,7 +175,10 @@ class Batch:
             result = self._by_slices(method, rows, options, audit)
         culprits = ""
         if self.tasks:
-            self._count_shared_faults_once(audit)
+            labels, weights = (
+                c is not None and len(c.shape) == 1 for c in (rows.labels, rows.weights)
+            )
+            count_shared_once(audit, math.prod(self.tasks), labels, weights)
             culprits = name_models(set(self._tasks_missing_scores), self.tasks)
         raise_on_faults(audit, self._pos_label, self.omits_missing, culprits)
         return result
@@ -235,15 +238,6 @@ class Batch:
 
     def _new_audit(self) -> Audit:
         return Audit() if self.host_audit is None else copy(self.host_audit)
-
-    def _count_shared_faults_once(self, audit: Audit) -> None:
-        """Each task has counted the faults of the columns that all share."""
-        rows, tasks = self.rows, max(math.prod(self.tasks), 1)
-        if len(rows.labels.shape) == 1:
-            audit.missing_labels = -(-audit.missing_labels // tasks)
-            audit.stray_labels = -(-audit.stray_labels // tasks)
-        if rows.weights is not None and len(rows.weights.shape) == 1:
-            audit.bad_weights = -(-audit.bad_weights // tasks)
 
     def _align(self, layout: Layout, *missing: Array | None) -> list[Array | None]:
         rows = self.rows

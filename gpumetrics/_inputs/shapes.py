@@ -32,7 +32,7 @@ class Layout:
     """Where the rows run in the scores, and so in each other column."""
 
     def __init__(self, shape: tuple[int, ...], axis: Axis) -> None:
-        self._shape, self._axis = shape, axis
+        self.shape, self._axis = shape, axis
         self.tasks: tuple[int, ...] = ()
         """The lengths of the scores' other axes."""
         self.task_axes: list[int] = []
@@ -51,7 +51,7 @@ class Layout:
 
         The scores come first. Otherwise, joining several axes of rows might have to copy them.
         """
-        shape = self._shape
+        shape = self.shape
         if self._axis is None or any(column.shape != shape for column in columns):
             return
         wide = [one for one in self._row_axes if shape[one] > 1]
@@ -74,21 +74,21 @@ class Layout:
             if _length(shape, argument) == self._rows:
                 return column.reshape((self._rows,))
             raise self._mismatch(shape, argument, "Pass one value for each row.")
-        if shape != self._shape:
+        if shape != self.shape:
             if shape == self.row_shape:
                 return column.reshape((self._rows,))
-            if _squeezed(shape) != _squeezed(self._shape):
+            if _squeezed(shape) != _squeezed(self.shape):
                 shared = f", or {self.row_shape} to share the values" if self.tasks else ""
                 remedy = f"With axis={axis!r}, pass that same shape{shared}."
                 raise self._mismatch(shape, argument, remedy)
-            column = column.reshape(self._shape)
+            column = column.reshape(self.shape)
         rows_last = column.transpose((*self.task_axes, *self._row_axes))
         return rows_last.reshape(self._aligned if self.tasks else (self._rows,))
 
     def spread(self, values: Column, along_rows: bool) -> Column:
         """Values of shape `(tasks, rows)`, or `(tasks, 1)`, ready to broadcast with the scores."""
         if self._axis is None:
-            return values.reshape(self._shape if along_rows else ())
+            return values.reshape(self.shape if along_rows else ())
         rows = self.row_shape if along_rows else (1,) * len(self.row_shape)
         order = [*self.task_axes, *self._row_axes]
         return values.reshape(self.tasks + rows).transpose([*map(order.index, range(len(order)))])
@@ -99,7 +99,7 @@ class Layout:
 
     def _mismatch(self, shape: tuple[int, ...], argument: str, remedy: str) -> ValueError:
         return ValueError(
-            f"{argument} has shape {shape}, but y_score has shape {self._shape}. {remedy}"
+            f"{argument} has shape {shape}, but y_score has shape {self.shape}. {remedy}"
         )
 
 

@@ -103,8 +103,8 @@ class Tallied(Segments):
     def to_numpy(self) -> Segments:
         return Tallied(super().to_numpy().batch, host_backend(), self._are_counts)
 
-    def _best_points(self, goal: Goal, midpoint: bool) -> BestPoints:
-        thresholds, values, *cells = super()._best_points(goal, midpoint)
+    def best_points(self, goal: Goal, midpoint: bool) -> BestPoints:
+        thresholds, values, *cells = super().best_points(goal, midpoint)
         dtype = np.int64 if self._are_counts else np.float64
         return BestPoints(thresholds, values, *(cell.astype(dtype) for cell in cells))
 

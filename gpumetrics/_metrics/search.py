@@ -11,6 +11,7 @@ import numpy as np
 
 from gpumetrics._metrics.arrays import Array, check_total
 from gpumetrics._metrics.counts import counts_from_arrays, unchecked_counts
+from gpumetrics._metrics.names import Names
 from gpumetrics._metrics.ragged import CurveBlock, find, sizes_of, spread, sums_between
 from gpumetrics._metrics.tuning import INFEASIBLE, Goal, OperatingPoint, lowest_tie, pick
 
@@ -48,7 +49,9 @@ class BestPoints(NamedTuple):
         moved = [_halfway(score, below) if exists else score for score, below, exists in each]
         return self._replace(thresholds=np.array(moved, self.thresholds.dtype))
 
-    def as_point(self, shape: tuple[int, ...] = ()) -> OperatingPoint:
+    def as_point(
+        self, shape: tuple[int, ...] = (), keys: Array | None = None, names: Names | None = None
+    ) -> OperatingPoint:
         """The point of numbers for a single curve, or of arrays for curves of this shape."""
         if not shape:
             threshold, value, *cells = (field.item() for field in self)
@@ -59,7 +62,8 @@ class BestPoints(NamedTuple):
         floats = thresholds.astype(np.float64)
         if ((floats.astype(thresholds.dtype) == thresholds) | np.isnan(floats)).all():
             thresholds = floats
-        return OperatingPoint(thresholds, values, counts_from_arrays(*cells), ~np.isnan(values))
+        counts = counts_from_arrays(*cells)
+        return OperatingPoint(thresholds, values, counts, ~np.isnan(values), keys, names or None)
 
 
 def search(

@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike
 from gpumetrics._metrics.arrays import Array, check_total
 from gpumetrics._metrics.bins import Bins
 from gpumetrics._metrics.counts import Counts, counts_from_arrays, unchecked_counts
-from gpumetrics._metrics.tuning import OperatingPoint
+from gpumetrics._metrics.names import Names
+from gpumetrics._metrics.tuning import OperatingPoint, paired_thresholds
 
 ThresholdLike: TypeAlias = ArrayLike | OperatingPoint
 
@@ -129,6 +130,21 @@ class Predictions(Bins):
 PREDICTIONS = Predictions()
 Decisions: TypeAlias = Thresholds | Paired | Predictions
 """The bins whose table gives `Counts`."""
+
+
+def decisions(
+    threshold: ThresholdLike | None, tasks: tuple[int, ...], keys: Array | None, names: Names
+) -> Decisions:
+    """None stands for hard predictions. A point for many segments gives each its own threshold."""
+    if threshold is None:
+        return PREDICTIONS
+    if (
+        isinstance(threshold, OperatingPoint)
+        and threshold.counts.shape
+        and (tasks or keys is not None)
+    ):
+        return Paired(paired_thresholds(threshold, tasks, keys, names).ravel())
+    return read_thresholds(threshold)
 
 
 def read_thresholds(threshold: ThresholdLike) -> Thresholds:

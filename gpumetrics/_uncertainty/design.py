@@ -120,7 +120,7 @@ class Design:
         variance = by_class.sum(-1)
         parts: Array = np.where(variance[..., None] > 0, by_class, _diagonal(overlap))
         fractions = ratio(parts, parts.sum(-1, keepdims=True))
-        spread = np.einsum("...i,...ij,...j", fractions, overlap, fractions)
+        spread = (fractions[..., None, :] @ overlap @ fractions[..., None])[..., 0, 0]
         dof = np.maximum(1 / (spread + (spread == 0)) - 1, _FEWEST_DOF)
         return Variance(number(variance), number(dof), effects * shares)
 

@@ -39,12 +39,15 @@ def wilson(hits: Value, trials: Value, level: float) -> Bounds:
 
 def score_bounds(share: Value, z2_over_n: Value) -> Bounds:
     """The roots of (share - p)^2 = z2_over_n p (1 - p), each from a form that loses no digits."""
-    reach = z2_over_n / 2 + np.sqrt(z2_over_n * (share * (1 - share) + z2_over_n / 4))
-    rest = 1 - share
+
+    def upper_numerator(share: Value) -> Value:
+        return share + z2_over_n / 2 + np.sqrt(z2_over_n * (share * (1 - share) + z2_over_n / 4))
+
+    numerator, rest = upper_numerator(share), 1 - share
     high = np.where(
-        share < 0.5, (share + reach) / (1 + z2_over_n), 1 - rest * rest / (rest + reach)
+        share < 0.5, numerator / (1 + z2_over_n), 1 - rest * rest / upper_numerator(rest)
     )
-    return number(share * share / (share + reach)), number(high)
+    return number(share * share / numerator), number(high)
 
 
 def modified_wilson(hits: Value, trials: Value, level: float) -> Bounds:

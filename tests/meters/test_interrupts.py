@@ -17,7 +17,9 @@ def outcome(meter):
     computed = meter.compute()
     if isinstance(computed, gm.Counts):
         return cells(computed)
-    return [points(curve) for curve in (computed if isinstance(computed, list) else [computed])]
+    return [
+        points(curve) for curve in (computed if isinstance(computed, gm.Curves) else [computed])
+    ]
 
 
 def interrupted(call, line):
@@ -137,4 +139,45 @@ def test_at_every_line_of_an_update_on_a_gpu(cupy, make):
             break
         computed = meter.compute()
         assert (computed.at(0) if isinstance(computed, gm.Curve) else computed).total in (150, 300)
+    assert line > 10
+
+
+@pytest.mark.parametrize("change", ["update", "compute", "merge"])
+@pytest.mark.parametrize("kind", ["integer keys", "text keys", "samples"])
+@pytest.mark.parametrize("meter_type", [partial(gm.ConfusionMeter, 0), gm.CurveMeter])
+def test_at_every_line_with_groups_or_samples(monkeypatch, meter_type, kind, change):
+    for name, value in {"_FEWEST_CELLS": 0, "_FEWEST_BATCHES": 2, "_SMALLEST_CHUNK": 8}.items():
+        monkeypatch.setattr(f"gpumetrics._meters.device_state.{name}", value)
+
+    def update(meter, seed):
+        if kind == "samples":
+            return meter.update(*batch(seed, np.float32, (2, 3)))
+        keys = np.arange(6) % 2 + seed
+        return meter.update(
+            *model(6, seed), groups=keys.astype(str if kind == "text keys" else int)
+        )
+
+    def filled(batches=3):
+        meter = meter_type(**{"axis": 1, "samplewise": True} if kind == "samples" else {})
+        for seed in range(batches):
+            update(meter, seed)
+        return meter
+
+    def carried_on(meter):
+        update(meter, 2)
+        return outcome(meter), repr(meter.groups)
+
+    other, changed = filled(1), filled()
+    apply = {
+        "update": lambda meter: update(meter, 7),
+        "compute": lambda meter: meter.compute(),
+        "merge": lambda meter: meter.merge(other),
+    }[change]
+    apply(changed)
+    allowed = carried_on(filled()), carried_on(changed)
+    for line in itertools.count():
+        meter = filled()
+        if not interrupted(partial(apply, meter), line):
+            break
+        assert carried_on(meter) in allowed
     assert line > 10

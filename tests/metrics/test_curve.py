@@ -87,3 +87,42 @@ def test_a_function_of_scalars_gets_advice(on):
     for function in (lambda counts: min(counts.ppv, counts.npv), lambda counts: 1.0):
         with pytest.raises(ValueError, match=r"np\.minimum"):
             gm.best_threshold(on(Y), on(S), function)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_the_top_k_never_cuts_a_tie(on, weighted):
+    labels, scores = model(60, levels=12)
+    weights = (np.arange(60) % 3 + 1) / 2 if weighted else np.ones(60, int)
+    curve = gm.curve(on(labels), on(scores), sample_weight=on(weights) if weighted else None)
+    each = np.arange(0, 130) / 2 if weighted else np.arange(65)
+    for k, counts in zip(each, curve.top(each), strict=True):
+        flagged = np.array([weights[scores >= score].sum() <= k for score in scores])
+        assert (counts.tp, counts.fp) == (
+            weights[flagged & labels].sum(),
+            weights[flagged & ~labels].sum(),
+        )
+    assert curve.top(20) == curve.top(each)[each.tolist().index(20)]
+    assert curve.top(math.inf) == curve.top(10**18) == curve.at(-math.inf)
+
+
+@pytest.mark.parametrize("k", [-1, math.nan, 0.1, [3, -1]])
+def test_a_top_that_is_no_number_of_rows(k):
+    with pytest.raises(ValueError, match="whole number of rows"):
+        gm.curve([0, 1], [0.2, 0.7]).top(k)
+
+
+def test_net_benefit(on):
+    labels, scores = model(200)
+    scores, risks = 1 / (1 + np.exp(-scores)), np.array([0, 0.1, 0.25, 0.9])
+    curve = gm.curve(on(labels), on(scores))
+    gains = [np.where(labels, 1, -p / (1 - p))[scores >= np.float32(p)].sum() / 200 for p in risks]
+    assert curve.at(risks).net_benefit(risks) == pytest.approx(gains)
+    assert curve.at(0.1).net_benefit(0.1) == pytest.approx(gains[1])
+    everyone = labels.mean() - (1 - labels.mean()) * risks / (1 - risks)
+    assert curve.at(0).net_benefit(risks) == pytest.approx(everyone)
+    assert float(curve.counts.net_benefit(0.25)[-1]) == pytest.approx(everyone[2])
+    assert float(curve.counts[-4:].net_benefit(risks)[-1]) == pytest.approx(everyone[3])
+    assert math.isnan(gm.Counts(tp=0, fp=0, fn=0, tn=0).net_benefit(0.1))
+    for p in (1, -0.1, math.nan, [0.1, 0.2]):
+        with pytest.raises(ValueError, match=r"p must be|p has shape"):
+            curve.at(risks).net_benefit(p)

@@ -116,3 +116,16 @@ def test_without_axes_it_makes_a_figure():
 def test_arrays_are_refused_with_the_remedy(function):
     with pytest.raises(TypeError, match="Make one with gpumetrics"):
         drawn(function, Y)
+
+
+def test_a_decision_curve(on):
+    labels, scores = on([0, 0, 1, 1, 1]), on([0.1, 0.4, 0.3, 0.8, 0.9])
+    ax = gm.plot.decision_curve({"model": gm.curve(labels, scores)}, 0.2)
+    lines = {line.get_label(): line.get_xydata() for line in ax.lines}
+    at_a_fifth = {name: np.interp(0.2, *np.transpose(xy)) for name, xy in lines.items()}
+    assert at_a_fifth["model"] == pytest.approx(3 / 5 - 1 / 5 / 4)
+    assert at_a_fifth["Treat all"] == pytest.approx(3 / 5 - 2 / 5 / 4)
+    assert at_a_fifth["Treat none"] == 0
+    assert ax.lines[1].get_xydata().tolist() == [[0.2, pytest.approx(0.55)]]
+    with pytest.raises(ValueError, match="needs probabilities"):
+        gm.plot.decision_curve(gm.curve(labels, scores - 0.5))

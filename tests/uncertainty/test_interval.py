@@ -298,6 +298,101 @@ def test_each_task_and_group_gets_its_own_interval(question):
     assert len(str(found).splitlines()) == 2 + len(frame)
 
 
+AT_ONCE = {
+    "roc_auc": {},
+    "delong": {"method": "delong"},
+    "partial": {"max_fpr": 0.3},
+    "average_precision": {"metric": "average_precision"},
+    "recall": {"metric": "recall", "threshold": 0},
+    "exact ppv": {"metric": "ppv", "threshold": 2, "method": "clopper-pearson"},
+    "mcc": {"metric": "mcc", "threshold": 0},
+    "a function": {"metric": lambda counts: counts.tp - counts.fp, "threshold": 0},
+}
+
+
+def assert_each_is_its_own(move, question, design, sizes, dtype):
+    rng = np.random.default_rng(0)
+    groups = rng.permutation(np.arange(len(sizes)).repeat(sizes))
+    labels, scores = model(len(groups), dtype=dtype, levels=6 if dtype != np.float32 else None)
+    labels[groups == 3], scores[groups == 4] = True, scores[0]
+    extras = {
+        "where": (rng.random(len(groups)) < 0.9) & (groups != 5),
+        "sample_weight": rng.exponential(size=len(groups))
+        * 1000.0 ** (groups % 5)
+        * (rng.random(len(groups)) < 0.9),
+        "frequency": rng.integers(4, size=len(groups)),
+        "clusters": rng.integers(25, size=len(groups)),
+    }
+    rows = {"y_true": labels, "y_score": scores} | {name: extras[name] for name in design.split()}
+    options = AT_ONCE[question] | QUICK
+    if "sample_weight" in design:
+        options = options | {"method": None}
+    found = gm.interval(**{n: move(c) for n, c in rows.items()}, groups=move(groups), **options)
+    methods, redrawn = set(), 0
+    for group in range(len(sizes)):
+        own = {name: column[groups == group] for name, column in rows.items()}
+        try:
+            alone = gm.interval(**own, **options)
+        except ValueError as error:
+            assert "one key" in str(error)  # noqa: PT017  (a group is let have just one cluster)
+            continue
+        methods.add(alone.method)
+        ours = [array[group] for array in numbers(found)]
+        if ours != pytest.approx(numbers(alone), rel=1e-9, abs=1e-12, nan_ok=True):
+            # NumPy draws in another way from a cell of exactly one row, which rounding can decide.
+            assert (alone.method, ours[0]) == ("bayesian-bootstrap", pytest.approx(alone.value))
+            redrawn += 1
+    assert redrawn <= 4 * ("sample_weight" in design or "clusters" in design)
+    assert set(found.method.split(", ")) == methods
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int8])
+@pytest.mark.parametrize(
+    "design",
+    [
+        "",
+        "where",
+        "frequency",
+        "sample_weight",
+        "clusters",
+        "where sample_weight frequency clusters",
+    ],
+)
+@pytest.mark.parametrize("question", AT_ONCE)
+def test_intervals_found_at_once_are_those_of_each_group(monkeypatch, question, design, dtype):
+    monkeypatch.setattr("gpumetrics._uncertainty.stacks.HOST_CELLS", 150)
+    sizes = [1, 2, 3, 9, 9, 10, 11, 12, 40, 44, 45, 50, 50, 150, 151]
+    assert_each_is_its_own(np.asarray, question, design, sizes, dtype)
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("design", ["", "where sample_weight frequency clusters"])
+@pytest.mark.parametrize("question", ["roc_auc", "partial", "average_precision", "recall"])
+def test_intervals_found_at_once_with_cupy(cupy, question, design):
+    assert_each_is_its_own(cupy.asarray, question, design, [20, 21, 22, 23, 24, 25], BFLOAT16)
+
+
+def test_many_intervals_take_no_more_launches_than_a_few(cupy, device):
+    def launches(groups):
+        given = [cupy.asarray(c) for c in (*model(10 * groups), np.arange(10 * groups) % groups)]
+        return device.cost(lambda: gm.interval(*given[:2], groups=given[2])).launches
+
+    assert launches(200) <= launches(5) + 2
+
+
+def test_each_task_may_have_its_own_clusters_and_weights():
+    labels, scores = (column.reshape(40, 3) for column in model(120))
+    rows = {"clusters": np.arange(120).reshape(40, 3) // [2, 5, 9], "sample_weight": abs(scores)}
+    found = gm.interval(labels, scores, axis=0, **rows)
+    for task in range(3):
+        alone = gm.interval(
+            labels[:, task], scores[:, task], **{n: c[:, task] for n, c in rows.items()}
+        )
+        assert [array[task] for array in numbers(found)] == pytest.approx(numbers(alone))
+    with pytest.raises(ValueError, match="clusters has one key"):
+        gm.interval(labels, scores, axis=0, clusters=np.zeros(40))
+
+
 def test_rows_may_run_along_several_axes():
     labels, scores = (column.reshape(2, 6, 10) for column in model(120))
     images = np.arange(120).reshape(labels.shape) // 10

@@ -105,7 +105,7 @@ def decode(words: Array, goal: Goal, scores: np.dtype, cells: type, midpoint: bo
         return keys.widen(keys.decode(words[:, field], scores))
 
     values = np.where(words[:, _EXISTS], words[:, _MERIT].view(np.float64), np.nan)
-    four_cells = [tp, fp, positives - tp, negatives - fp]
+    four_cells = [tp.copy(), fp.copy(), positives - tp, negatives - fp]  # the words are reused
     flagged = words[:, _ROWS]
     points = BestPoints.found(
         values * goal.measure.better, four_cells, score(_FLAGGED), flagged > 0
