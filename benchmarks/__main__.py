@@ -17,18 +17,19 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import cases, chart, gpu, grid, scaling
+from benchmarks import cases, chart, gpu, grid, overheads, scaling
 from benchmarks.contenders import BASELINE, OURS
 from benchmarks.measure import measure
 
 PACKAGES = "numpy", "torch", "scikit-learn", "torchmetrics", "torcheval", "rapidstats", "scors"
+PACKAGES += "polars", "polarbearings"
 
 
 def main():
     options = parse_options()
     on_gpu = options.device == "cuda" and options.cases in ("cpu", "cuda")
     passed = gpu.run_checks() if options.check else True
-    report = {"machine": describe_machine(on_gpu), "results": []}
+    report = {"machine": describe_machine(on_gpu), "results": [], "overheads": []}
     if on_gpu:
         report |= gpu.extras(options.scale, options.seconds)
 
@@ -40,6 +41,10 @@ def main():
         if re.search(options.only, name, re.IGNORECASE):
             print(f"timing {name}", file=sys.stderr, flush=True)
             report["results"].append(run())
+    for case in overheads.CASES if options.cases == "cpu" else ():
+        if re.search(options.only, case.name, re.IGNORECASE):
+            print(f"timing {case.name}", file=sys.stderr, flush=True)
+            report["overheads"].append(case.measure(options.scale, options.seconds))
     if options.json:
         options.json.write_text(json.dumps(report, indent=1))
     if options.chart:
@@ -117,8 +122,11 @@ def print_report(report, on_gpu):
             cells += [duration(seconds.get(BASELINE)), against_ceiling(result, report)]
         print(table_row(cells))
 
+    if report["overheads"]:
+        print_overheads(report["overheads"])
     print()
-    raced = [result for result in report["results"] if result["speed_up"]]
+    # `binarize` is one comparison, beside which any library is either slow or the same thing.
+    raced = [r for r in report["results"] if r["speed_up"] and r["job"] != "binarize"]
     for title, results in {
         "All cases": raced,
         "Under 10,000 rows": [result for result in raced if result["rows"] < 10_000],
@@ -143,6 +151,25 @@ def print_report(report, on_gpu):
             theirs, ours = (result["answers"][who] for who in (name, OURS))
             verdict = "WRONG" if result["wrong"] else "differs"
             print(f"{verdict}: {result['case']}: {name} gives {theirs}, {OURS} {ours}")
+
+
+def print_overheads(results):
+    header = ["work", OURS, "against", "times as long", "target"]
+    print("", table_row(header), table_row(["---"] * len(header)), sep="\n")
+    for result in results:
+        ours, plain = result["seconds"], result["plain"]
+        against = f"{result['against']}, {duration(plain)}"
+        print(
+            table_row(
+                [
+                    result["case"],
+                    duration(ours),
+                    against,
+                    f"{ours / plain:.1f}",
+                    str(result["target"]),
+                ]
+            )
+        )
 
 
 def against_ceiling(result, report):

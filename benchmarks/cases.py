@@ -44,6 +44,12 @@ CPU = [
     Case("MetricCollection of six, 1,000 x 4,096", "collection", _batches(K, 4096), 8),
     Case("AUROC, 200 models x 50,000", "models", Recipe(50 * K, models=200), 10),
     Case("AUROC, 1M in 10,000 groups", "groups", Recipe(M, groups=10 * K), 4),
+    Case(
+        "AUROC, 10M in 100,000 text keys from Polars",
+        "text groups",
+        Recipe(10 * M, groups=100 * K, text_keys=True),
+        2,
+    ),
     Case("bootstrap AUROC, 1,000 x 100,000", "bootstrap roc_auc", Recipe(100 * K), 15),
     Case("bootstrap MCC, 1,000 x 100,000", "bootstrap mcc", Recipe(100 * K), 100),
     Case("compare by AUROC, 2 x 10M", "paired roc_auc", Recipe(10 * M, models=2)),

@@ -1,9 +1,12 @@
 """Each case's speed-up against its rows."""
 
 KINDS = {
-    "counts, decisions, calibration": ("mcc", "thresholds", "binarize", "calibration"),
+    "counts, calibration": ("mcc", "thresholds", "calibration"),
     "curves, areas, tuning": ("roc_auc", "partial_auc", "average_precision", "curve", "best_mcc"),
-    "models, groups, meters": ("models", "groups", "updates", "epoch"),
+    "tasks, groups, meters": (
+        *("models", "label counts", "label areas", "groups", "text groups"),
+        *("updates", "epoch"),
+    ),
     "bootstraps": ("bootstrap roc_auc", "bootstrap mcc"),
     "drop-in, command": ("drop-in", "command"),
 }

@@ -7,6 +7,7 @@ library when first called, so that an absent one can be skipped by name. gpumetr
 
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 
 import numpy as np
@@ -43,11 +44,11 @@ class Lazy:
 
 sklearn = Lazy("sklearn.metrics")
 sklearn_bins = Lazy("sklearn.calibration")
-preprocessing = Lazy("sklearn.preprocessing")
 torchmetrics = Lazy("torchmetrics.functional.classification")
 torcheval = Lazy("torcheval.metrics.functional")
 rapidstats = Lazy("rapidstats.metrics")
 scors = Lazy("scors")
+polars, polarbearings = Lazy("polars"), Lazy("polarbearings")
 cupy = Lazy("cupy")
 
 FORMS = {
@@ -58,11 +59,13 @@ FORMS = {
     "rapidstats": "polars",
     "scors": "numpy",
     "Polars": "polars",
+    "polarbearings": "polars",
+    "NumPy": "numpy",
     BASELINE: "cupy",
 }
 
 
-WEIGHTED = "scikit-learn", "rapidstats", "scors"
+WEIGHTED = "scikit-learn", "rapidstats", "scors", "polarbearings"
 
 
 def job(name, runs, form=None, weighted=()):
@@ -133,6 +136,35 @@ def with_scors(function, y, s, w, **options):
     return function(y, s if w is None else s.astype(w.dtype, copy=False), weights=w, **options)
 
 
+def as_frame(y, s, w):
+    """A frame for polarbearings, and the option that names its weights."""
+    columns = {"y": y, "s": s} | ({} if w is None else {"w": w})
+    return polars.DataFrame(columns), {} if w is None else {"weight": "w"}
+
+
+def with_polarbearings(name, y, s, w):
+    frame, weight = as_frame(y, s, w)
+    return frame.select(getattr(polarbearings, name)("y", "s", **weight)).item()
+
+
+def polarbearings_counts(y, s, w):
+    """At each distinct score, after a row for flagging nothing."""
+    frame, weight = as_frame(y, s, w)
+    return polarbearings.confusion_curve(frame, "y", "s", **weight)
+
+
+def polarbearings_best_mcc(y, s, w):
+    cells = (polars.col(name).cast(float) for name in ("tp", "fp", "fn", "tn"))
+    return polarbearings_counts(y, s, w).select(mcc(*cells).fill_nan(0).max()).collect().item()
+
+
+def polarbearings_calibration(y, s, w):
+    frame, weight = as_frame(y, s, w)
+    polarbearings.calibration_curve(frame, "y", "s", n_bins=10, **weight).lazy().collect()
+    losses = (getattr(polarbearings, n)("y", "s", **weight) for n in ("brier_score", "log_loss"))
+    return frame.select(*losses).item(0, 0)
+
+
 def our_calibration(y, s, w, **options):
     return gm.calibration(y, s, sample_weight=w, **options).brier
 
@@ -163,6 +195,7 @@ job(
         ),
         "torcheval": lambda y, s, w: matrix_mcc(torcheval.binary_confusion_matrix(s, y)),
         "rapidstats": lambda y, s, w: rapidstats.confusion_matrix(y, s >= 0.5, sample_weight=w).mcc,
+        "polarbearings": partial(with_polarbearings, "matthews_corrcoef"),
         BASELINE: plain_mcc,
     },
     weighted=WEIGHTED,
@@ -176,6 +209,7 @@ job(
         "torcheval": lambda y, s, w: torcheval.binary_auroc(s, y, weight=w).item(),
         "rapidstats": lambda y, s, w: rapidstats.roc_auc(y, s, w),
         "scors": lambda y, s, w: with_scors(scors.roc_auc, y, s, w),
+        "polarbearings": partial(with_polarbearings, "roc_auc"),
         BASELINE: plain_roc_auc,
     },
     weighted=(*WEIGHTED, "torcheval"),
@@ -203,6 +237,7 @@ job(
         "torcheval": lambda y, s, w: torcheval.binary_auprc(s, y).item(),
         "rapidstats": lambda y, s, w: rapidstats.average_precision(y, s, w),
         "scors": lambda y, s, w: with_scors(scors.average_precision, y, s, w),
+        "polarbearings": partial(with_polarbearings, "average_precision"),
         BASELINE: plain_average_precision,
     },
     weighted=WEIGHTED,
@@ -220,6 +255,7 @@ CURVES = {
         )
         // 2
     ),
+    "polarbearings": lambda y, s, w: len(polarbearings_counts(y, s, w).collect()) - 1,
     BASELINE: lambda y, s, w: len(plain_curve(y, s)[0]) - 1,
 }
 job(
@@ -265,6 +301,7 @@ job(
         OURS: lambda y, s, w, **o: gm.best_threshold(y, s, "mcc", sample_weight=w, **o).value,
         "scikit-learn": sklearn_best_mcc,
         "torchmetrics": torchmetrics_best_mcc,
+        "polarbearings": polarbearings_best_mcc,
         "rapidstats": lambda y, s, w: rapidstats.confusion_matrix_at_thresholds(
             y, s, metrics=["mcc"], sample_weight=w
         )["value"].max(),
@@ -278,15 +315,16 @@ job(
         OURS: our_calibration,
         "scikit-learn": sklearn_calibration,
         "torchmetrics": torchmetrics_calibration,
+        "polarbearings": polarbearings_calibration,
     },
     weighted=WEIGHTED,
 )
-# The answer is the last decision. scikit-learn flags scores above its threshold.
+# The answer is the last decision. The plain comparison does not look for NaN.
 job(
     "binarize",
     {
         OURS: lambda y, s, w, **_: gm.binarize(s, 0.49)[-1],
-        "scikit-learn": lambda y, s, w: preprocessing.binarize(s[:, None], threshold=0.49)[-1, 0],
+        "NumPy": lambda y, s, w: (s >= 0.49)[-1],
     },
 )
 # No peer has a paired test. Its target is set against the time of one AUROC of as many rows.

@@ -82,11 +82,11 @@ def hashed(rng, rows):
 
 best_mcc = partial(gm.best_threshold, metric="mcc")
 at_a_half = partial(gm.confusion, threshold=0.5)
-BY_KEY, GROUPS = Costs(4, 3, 40), Costs(15, 5, 220)
+GROUPS = Costs(15, 5, 220)
 CASES = {
     "counts": Case(at_a_half, Costs(1, 1)),
-    "counts, 1,000 dense keys": Case(at_a_half, BY_KEY, more=even),
-    "counts, 20,000 keys with gaps": Case(at_a_half, BY_KEY, more=many_with_gaps),
+    "counts, 1,000 dense keys": Case(at_a_half, Costs(4, 3, 40), more=even),
+    "counts, 20,000 keys with gaps": Case(at_a_half, Costs(4, 3, 50), more=many_with_gaps),
     "AUROC": Case(gm.roc_auc, Costs(5, 2, 60)),
     "AUROC with weights": Case(gm.roc_auc, Costs(4, 2), more=weights),
     "AUROC, 4,096 rows": Case(gm.roc_auc, Costs(1, 1), 4096),

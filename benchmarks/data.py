@@ -18,6 +18,7 @@ class Recipe:
     batches: int = 1
     models: int = 0
     groups: int = 0
+    text_keys: bool = False
 
     def make(self, seed, device):
         generator = torch.Generator(device).manual_seed(seed)
@@ -35,7 +36,9 @@ class Recipe:
         extra = self.weights and torch.rand(self.rows, **draw | {"dtype": self.weights}) + 0.5
         if self.groups:
             extra = torch.randint(self.groups, (self.rows,), **draw | {"dtype": torch.int64})
-        return Data(labels.to(self.labels), scores.to(self.dtype), extra, self.batches)
+        return Data(
+            labels.to(self.labels), scores.to(self.dtype), extra, self.batches, self.text_keys
+        )
 
 
 @dataclass
@@ -46,6 +49,7 @@ class Data:
     scores: torch.Tensor
     extra: torch.Tensor | None
     batch_count: int
+    text_keys: bool = False
 
     @property
     def torch(self):
@@ -68,7 +72,8 @@ class Data:
     def polars(self):
         import polars
 
-        return tuple(None if column is None else polars.Series(column) for column in self.numpy)
+        y, s, extra = (None if column is None else polars.Series(column) for column in self.numpy)
+        return y, s, "user_" + extra.cast(str) if self.text_keys else extra
 
     @cached_property
     def cupy(self):

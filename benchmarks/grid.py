@@ -25,16 +25,18 @@ ROTA = [
     *("mcc", "roc_auc", "average_precision", "curve", "best_mcc", "thresholds", "calibration"),
     *(DROP_IN, "partial_auc", "binarize", "models", "groups", "updates", "epoch", DROP_IN),
     *("mcc", "roc_auc", "bootstrap roc_auc", "bootstrap mcc", "compare", "select", "report"),
-    *(DROP_IN, "command"),
+    *(DROP_IN, "command", "label counts", "label areas", "text groups"),
 ]
 FIXED_EXTRAS = {"models": "models", "compare": "models", "select": "models", "groups": "groups"}
+FIXED_EXTRAS |= {"label counts": "rows x labels", "label areas": "rows x labels"}
+FIXED_EXTRAS |= {"text groups": "text keys"}
 UNMASKED = {"binarize", "updates", "epoch", "command"}
 UNWEIGHTED = UNMASKED | {"bootstrap roc_auc", "bootstrap mcc"}
-PROBABILITIES_ONLY = {"thresholds", "calibration", *drop_in.LOSSES}
+PROBABILITIES_ONLY = {"thresholds", "calibration", "label counts", *drop_in.LOSSES}
 # Their peers would take minutes on more.
 MOST_ROWS = {"bootstrap roc_auc": 2e5, "bootstrap mcc": 2e5, "report": 2e6, "command": 2e6}
 MOST_ROWS |= dict.fromkeys(["compare", "select", *drop_in.NAMES], 2e6)
-MOST_ROWS |= dict.fromkeys(["updates", "epoch"], 1e7)
+MOST_ROWS |= dict.fromkeys(["updates", "epoch", "text groups"], 1e7)
 
 
 def sample(count, seed):
@@ -65,7 +67,9 @@ def _can_exist(cell):
             cell.shape == "strided" and container not in ("NumPy", "torch", "pandas"),
             container == "list" and (cell.scores not in ("float64", "int64") or cell.rows > 2e6),
             text and (container == "torch" or cell.rows > 1e7),
-            cell.extra == "models" and container not in ("NumPy", "torch"),
+            cell.extra in ("models", "rows x labels") and container not in ("NumPy", "torch"),
+            cell.extra == "rows x labels" and text,
+            cell.extra == "text keys" and container == "torch",
             cell.extra == "weights" and (job in UNWEIGHTED),
             cell.extra == "where" and (job in UNMASKED or is_drop_in),
             job in PROBABILITIES_ONLY and ("int" in cell.scores or cell.shape == "signed"),

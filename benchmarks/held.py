@@ -25,9 +25,10 @@ LABELS = {
 }
 SCORES = "float16", "bfloat16", "float32", "float64", "int32", "int64"
 SHAPES = "smooth", "ties", "all equal", "sorted", "signed", "strided"
-# The package's own metrics and meters: no bootstrap, drop-in or command.
+# The package's own metrics and meters: no bootstrap, drop-in, command or bare decision.
 NATIVE = {
-    *("mcc", "thresholds", "binarize", "calibration", "models", "groups", "updates", "epoch"),
+    *("mcc", "thresholds", "calibration", "updates", "epoch"),
+    *("models", "label counts", "label areas", "groups", "text groups"),
     *("roc_auc", "partial_auc", "average_precision", "curve", "best_mcc"),
 }
 
@@ -42,7 +43,8 @@ class Cell:
     prevalence: float = 0.3
     shape: str = "smooth"
     extra: str = ""
-    """Also given: "weights", "where", "groups", or "models" for a matrix of scores."""
+    """Also given: "weights", "where", "groups", "text keys", "models" for a matrix of scores, or
+    "rows x labels" for matrices of both."""
 
     def __str__(self):
         traits = self.container, self.scores, self.shape, f"{self.labels} labels", self.extra
@@ -55,23 +57,30 @@ class Cell:
     def make(self, seed):
         """Labels, scores, the weights or groups, and the mask."""
         rng = np.random.default_rng(seed)
-        models = round(self.rows**0.35) if self.extra == "models" else 1
+        by_label = self.extra == "rows x labels"
+        models = round(self.rows**0.35) if self.extra == "models" or by_label else 1
         rows = max(self.rows // models, 4)
-        positive = rng.random(rows, np.float32) < self.prevalence
-        positive[:2] = False, True
+        positive = rng.random((models, rows) if by_label else rows, np.float32) < self.prevalence
+        positive[..., :2] = False, True
         precision = np.float64 if self.scores == "float64" else np.float32
         scores = self._shaped(rng.standard_normal((models, rows), precision), positive)
         if self.shape == "sorted":
             order = scores[0].argsort()
-            positive, scores = positive[order], scores[:, order]
+            positive, scores = positive[..., order], scores[:, order]
         extra = where = None
         if self.extra == "weights":
             extra = rng.random(rows, precision) + 0.5
         elif self.extra == "groups":
             extra = rng.integers(round(rows**0.5), size=rows)
+        elif self.extra == "text keys":
+            count = round(rows**0.5)
+            extra = np.array([f"user_{n}" for n in range(count)])[rng.integers(count, size=rows)]
         elif self.extra == "where":
             where = (rng.random(rows, np.float32) < 0.8) | (positive != np.roll(positive, 1))
-        scores = scores if self.extra == "models" else scores[0]
+        if by_label:
+            positive, scores = positive.T.copy(), scores.T.copy()
+        elif self.extra != "models":
+            scores = scores[0]
         columns = [LABELS[self.labels](positive), scores, extra, where]
         if self.scores == "bfloat16":
             columns[1] = torch.from_numpy(scores).bfloat16()

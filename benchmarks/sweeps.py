@@ -1,12 +1,21 @@
-"""Many models or groups, whose answer is the mean AUROC, and bootstraps, whose is the interval."""
+"""Many models, labels or groups, whose answer is a mean, and bootstraps, whose is the interval."""
 
 import numpy as np
 import torch
 
 import gpumetrics as gm
-from benchmarks.contenders import OURS, Lazy, job, scors, torcheval, torchmetrics
+from benchmarks.contenders import (
+    OURS,
+    Lazy,
+    job,
+    polarbearings,
+    polars,
+    scors,
+    sklearn,
+    torcheval,
+    torchmetrics,
+)
 
-polars = Lazy("polars")
 rapidstats = Lazy("rapidstats")
 RESAMPLES = 1000
 
@@ -17,6 +26,15 @@ def polars_rank_sum(y, s, groups):
     area = (ranks - positives * (positives + 1) / 2) / (positives * (rows - positives))
     by_group = polars.DataFrame({"y": y.cast(bool), "s": s, "group": groups}).group_by("group")
     return by_group.agg(area=area)["area"].fill_nan(None).mean()
+
+
+def polarbearings_by_group(y, s, groups):
+    by_group = polars.DataFrame({"y": y, "s": s, "group": groups}).group_by("group")
+    return by_group.agg(area=polarbearings.roc_auc("y", "s"))["area"].fill_nan(None).mean()
+
+
+def our_groups(y, s, groups, **options):
+    return np.nanmean(gm.roc_auc(y, s, groups=groups, **options))
 
 
 def torchmetrics_by_model(y, s, _):
@@ -35,11 +53,40 @@ job(
         "torchmetrics": torchmetrics_by_model,
     },
 )
+BY_GROUP = {OURS: our_groups, "Polars": polars_rank_sum, "polarbearings": polarbearings_by_group}
+job("groups", BY_GROUP)
+job("text groups", BY_GROUP, form="polars")
+# The labels and the scores are both of shape (rows, labels).
 job(
-    "groups",
+    "label counts",
     {
-        OURS: lambda y, s, groups, **o: np.nanmean(gm.roc_auc(y, s, groups=groups, **o)),
-        "Polars": polars_rank_sum,
+        OURS: lambda y, s, _, **o: gm.confusion(y, s, 0.5, axis=0, **o).tp.mean(),
+        "scikit-learn": lambda y, s, _: sklearn.multilabel_confusion_matrix(y, s >= 0.5)[
+            :, 1, 1
+        ].mean(),
+        "torchmetrics": lambda y, s, _: (
+            torchmetrics.multilabel_stat_scores(
+                s, y, s.shape[1], average=None, validate_args=False
+            )[:, 0]
+            .double()
+            .mean()
+            .item()
+        ),
+    },
+)
+job(
+    "label areas",
+    {
+        OURS: lambda y, s, _, **o: gm.roc_auc(y, s, axis=0, **o).mean(),
+        "scors": lambda y, s, _: np.mean(
+            [scors.roc_auc(*pair) for pair in zip(y.T, s.T, strict=True)]
+        ),
+        "torcheval": lambda y, s, _: (
+            torcheval.binary_auroc(s.T, y.T, num_tasks=s.shape[1]).mean().item()
+        ),
+        "torchmetrics": lambda y, s, _: torchmetrics.multilabel_auroc(
+            s, y.long(), s.shape[1], validate_args=False
+        ).item(),
     },
 )
 

@@ -14,7 +14,9 @@ def test_rehearsal(cases, tmp_path):
     pytest.importorskip("torch")
     options = "--device=cpu", f"--cases={cases}", "--scale=0.0001", "--seconds=0", "--cells=48"
     table = run("-m", "benchmarks", *options, f"--json={tmp_path}/out.json")
-    for result in json.loads((tmp_path / "out.json").read_text())["results"]:
+    report = json.loads((tmp_path / "out.json").read_text())
+    assert all(f"| {result['case']} |" in table for result in report["overheads"])
+    for result in report["results"]:
         assert f"| {result['case']} |" in table
         assert not result["wrong"]
 
