@@ -45,6 +45,8 @@ def _results(y, s, column, chances, models, where, weights, groups, clusters):
         "quantiles": gm.calibration(y, chances, strategy="quantile").edges,
         "calibration": gm.calibration(y, chances).ece,
         "curve": of_curve(gm.curve(y, s)),
+        "curves": of_curves(gm.curve(y, models, axis=1, groups=groups)),
+        "intervals": gm.interval(y, s, groups=groups, sample_weight=weights).low,
         "interval": gm.interval(y, s, clusters=clusters, **resampling).value,
         "compare": gm.compare(y, models)[1].p_value,
         "select": gm.select(y, models, "f1", **resampling).threshold,
@@ -57,7 +59,19 @@ def _results(y, s, column, chances, models, where, weights, groups, clusters):
         meter.merge(pickle.loads(pickle.dumps(meter)))
         computed = meter.compute()
         results[repr(meter)] = getattr(computed, "counts", computed).tp
+    by_key, by_sample = gm.ConfusionMeter(0), gm.CurveMeter(axis=1, samplewise=True)
+    by_key.update(y, s, groups=groups)
+    by_sample.update(y, models)
+    results["growing meters"] = by_key.groups, by_key.compute().tp, by_sample.compute().roc_auc
     return results
+
+
+def of_curves(curves):
+    return {
+        "areas": (curves.roc_auc, curves.average("average_precision", "micro", 0)),
+        "points": (curves.at(0).tp, curves.best().threshold),
+        "one": (curves[1][2].thresholds, curves.to_numpy()[0, 0].roc_auc),
+    }
 
 
 def of_curve(curve):
@@ -67,6 +81,7 @@ def of_curve(curve):
         "arrays": (curve.thresholds, curve.roc(), curve.to_numpy().thresholds),
         "values": (curve.roc_auc, curve.average_precision, curve.partial_roc_auc(0.2)),
         "points": (curve.ks, curve.eer, curve.at([0, 1]).tp, curve.best("f1").threshold),
+        "top": (curve.top([5, 9]).tp, counts.net_benefit(0.1)),
         "sums": [getattr(counts, name) for name in sums],
         "ratios": (counts.mcc, counts.fbeta(2), counts.at_prevalence(0.1).tp, counts.to_dict()),
         "counts": (counts[3].tp, counts[[1, 2]].fp, counts[::2].total, (counts + counts).tn),

@@ -17,9 +17,14 @@ def results(y, s, options):
         meter.update(y, s, **options)
     groups = np.arange(len(y)) % 100 // 33
     uneven = np.log2(np.arange(len(y)) + 1).astype(int)
+    by_key = gm.ConfusionMeter()
+    for keys in (uneven, 3 * groups):
+        by_key.update(y, y, groups=keys, **options)
     points = gm.best_threshold(y, s, "accuracy", groups=groups, **options)
     return [
         gm.confusion(y, s, points, groups=groups, **options).tp.sum(),
+        gm.confusion(y, s, [0, 1], groups=2 * uneven, **options).tp.sum(),
+        by_key.compute().tp.sum(),
         gm.confusion(y, s, 0, **options).mcc,
         gm.confusion(y, y, **options).tp,
         gm.confusion(y, s, np.linspace(-2, 2, 200), **options).tp.sum(),

@@ -1,6 +1,6 @@
 """What a user's type checker infers. CI checks this against the installed package."""
 
-from typing import Any, assert_type
+from typing import Any, assert_type, cast
 
 import numpy as np
 
@@ -35,7 +35,13 @@ assert_type(gm.calibration(y, s).brier, float)
 assert_type(gm.ConfusionMeter(0.5).compute().mcc, float)
 assert_type(gm.ConfusionMeter(0.5, axis=0).compute().mcc, Array)
 assert_type(gm.CurveMeter().compute(), gm.Curve)
-assert_type(gm.CurveMeter(axis=0).compute(), list[gm.Curve])
+assert_type(gm.CurveMeter(axis=0).compute(), gm.Curves)
+assert_type(gm.curve(y, s, groups=site).roc_auc, Array)
+assert_type(gm.curve(y, models, axis=1).average("roc_auc", "rows"), float)
+assert_type(gm.curve(y, s).top(2).precision, float)
+by_site = gm.CurveMeter()
+by_site.update(y, s, groups=site)
+assert_type(cast(gm.Curves, by_site.compute()).at(0.5).net_benefit(0.1), Array)
 assert_type(gm.CalibrationMeter(bins=5).compute().ece, float)
 
 assert_type(gm.interval(y, s).low, float)

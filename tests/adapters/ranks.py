@@ -55,6 +55,36 @@ def calibration_and_narrow_rows_of_tasks(rank):
     assert [curve.roc_auc for curve in synced(curves).compute()] == areas
 
 
+def keys_and_samples_that_differ_by_rank(rank):
+    """Rank 2 is idle."""
+    labels, scores = (torch.from_numpy(column.reshape(2, 30)) for column in model(60))
+    numbers = torch.arange(60).reshape(2, 30) % 7 + torch.tensor([[0], [4]])
+    words = [[f"user {number}" for number in row] for row in numbers.tolist()]
+    for each, keys in (
+        ([numbers[0], numbers[1].int()], numbers.ravel()),
+        (words, words[0] + words[1]),
+    ):
+        counts, curves = gm.ConfusionMeter(0), gm.CurveMeter()
+        for meter in (counts, curves) * (rank < 2):
+            meter.update(labels[rank], scores[rank], groups=each[rank])
+        expected = gm.curve(labels.ravel(), scores.ravel(), groups=keys)
+        assert synced(counts).groups.tolist() == expected.groups.tolist()
+        assert synced(counts).compute() == expected.at(0)
+        assert synced(curves).compute().best() == expected.best()
+    counts, curves = (
+        gm.ConfusionMeter(0, axis=1, samplewise=True),
+        gm.CurveMeter(axis=1, samplewise=True),
+    )
+    for meter in (counts, curves) * (rank < 2):
+        meter.update(labels[rank].reshape(3, 10), scores[rank].reshape(3, 10))
+    expected = gm.confusion(labels.reshape(6, 10), scores.reshape(6, 10), 0, axis=1)
+    assert synced(counts).compute() == synced(curves).compute().at(0) == expected
+    counts = gm.ConfusionMeter(0)
+    counts.update([1], [1.0], groups=["a" if rank == 1 else 1])
+    with pytest.raises(TypeError, match="Convert them to one kind"):
+        synced(counts)
+
+
 def trouble_on_one_rank_raises_on_all(rank):
     for make in METERS:
         meter = make()
@@ -116,6 +146,7 @@ def main():
     uneven_ranks_of_mixed_precision(rank)
     idle_ranks(rank)
     calibration_and_narrow_rows_of_tasks(rank)
+    keys_and_samples_that_differ_by_rank(rank)
     trouble_on_one_rank_raises_on_all(rank)
     a_group_with_no_padding(rank)
     a_dtensor_is_refused_with_advice_that_works(rank)

@@ -1,6 +1,7 @@
 """Merging, saving and loading meters."""
 
 import copy
+import datetime
 import io
 import json
 import math
@@ -131,8 +132,8 @@ def test_a_damaged_or_newer_state_changes_nothing(on, make):
     for damaged in damaged_versions(state):
         with pytest.raises(ValueError, match="damaged"):
             meter.load_state_dict(damaged)
-    with pytest.raises(ValueError, match=r"version 3.*Upgrade"):
-        meter.load_state_dict(state | {"format_version": 3})
+    with pytest.raises(ValueError, match=r"version 4.*Upgrade"):
+        meter.load_state_dict(state | {"format_version": 4})
     with pytest.raises(TypeError, match="state_dict"):
         meter.load_state_dict(None)
     assert meter.state_dict() == before
@@ -175,6 +176,33 @@ def test_version_2_of_narrow_rows_and_of_calibration():
     for meter, name in ((curves, "curve"), (losses, "calibration")):
         meter.load_state_dict(json.loads((FIXTURES / f"{name}_meter_v2.json").read_text()))
     assert (curves.compute()[0].roc_auc, losses.compute().brier) == (0.5, (4 + 16 + 49) / 192)
+
+
+def test_version_2_of_images_that_were_pooled_by_their_place():
+    """Two batches of two images of one pixel, all positive: scores 1, -1 and then 1, 1."""
+    loaded = gm.ConfusionMeter(0, axis=(1, 2, 3), samplewise=False)
+    saved = json.loads((FIXTURES / "images_meter_v2.json").read_text())
+    loaded.load_state_dict(saved)
+    for meter in (loaded, pickle.loads((FIXTURES / "images_meter_v2.pickle").read_bytes())):
+        meter.update(np.ones((2, 1, 1, 1)), np.ones((2, 1, 1, 1)))
+        assert cells(meter.compute()) == ([3, 2], [0, 0], [0, 1], [0, 0])
+    with pytest.raises(ValueError, match="differ in samplewise"):
+        gm.ConfusionMeter(0, axis=(1, 2, 3), samplewise=True).load_state_dict(saved)
+
+
+def test_version_3_of_groups_and_samples():
+    """Labels 0, 1, 0, 1 and scores 1, 2, 4, 3, as two groups or two samples."""
+    saved = json.loads((FIXTURES / "growing_meters_v3.json").read_text())
+    counts, curves = gm.ConfusionMeter(2), gm.CurveMeter()
+    samples = gm.CurveMeter(axis=1, samplewise=True)
+    for meter, state in zip((counts, curves, samples), saved, strict=True):
+        meter.load_state_dict(state)
+    assert counts.groups.tolist() == [
+        ("a", datetime.date(2024, 1, 31)),
+        ("b", datetime.date(2024, 2, 1)),
+    ]
+    assert (counts.compute().fp.tolist(), curves.groups.tolist()) == ([0, 1], ["a", "b"])
+    assert curves.compute().roc_auc.tolist() == samples.compute().roc_auc.tolist() == [1, 0]
 
 
 def saved_bytes(meter):

@@ -12,6 +12,7 @@ RESULTS = {
     "Calibration",
     "Comparison",
     "Curve",
+    "Curves",
     "Estimate",
     "OperatingPoint",
     "Report",

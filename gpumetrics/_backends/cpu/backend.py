@@ -101,9 +101,10 @@ class NumpyBackend:
         """One task's curve, or None if its rows are best sorted whole, as a short segment's are."""
         scores, length = rows.scores, len(rows.scores)
         keep_freed_memory()
-        if length > FEWEST_FOR_HISTOGRAM and keys.is_narrow(scores.dtype):
+        is_short = length <= segments.longest_short(rows)
+        if keys.is_narrow(scores.dtype) and (length > FEWEST_FOR_HISTOGRAM or not is_short):
             return curve_from_table(self.count(rows, Histogram(scores.dtype), audit), scores.dtype)
-        sample, is_short = sample_of(scores), length <= segments.longest_short(rows)
+        sample = sample_of(scores)
         if has_few_values(sample):
             return tallied_curve(rows, audit)
         if sign := (length > MODERATE or not is_short) and direction(scores, sample):

@@ -80,7 +80,8 @@ class CupyAccumulator:
             yield
 
     def audit(self) -> Audit:
-        return decode_audit(self._audit.get())
+        pinned = cupy.cuda.alloc_pinned_memory(self._audit.nbytes)  # other memory takes two waits
+        return decode_audit(self._audit.get(out=np.frombuffer(pinned, np.int64, AUDIT_WORDS)))
 
     def clear(self, tables: Iterable[Array]) -> None:
         with self.settled(), self._context.scope():

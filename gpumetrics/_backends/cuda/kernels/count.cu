@@ -154,13 +154,13 @@ struct AtCut {
   __device__ AtCut prepared() const { return *this; }
 };
 
-template <class R> __device__ u32 bin_of(AtCut bins, const typename R::Tile& tile, int j, i64 segment) {
+template <class R, class Tile> __device__ u32 bin_of(const Tile& tile, int j, i64 segment, AtCut bins) {
   const Cut cut = bins.per_segment ? bins.per_segment[segment] : Cut{bins.shared_cut, true};
   return R::IS_HARD ? tile.predicted >> j & 1 : cut.reachable && tile.key(j) <= typename R::Key(cut.key);
 }
 
-template <class R, class Bins>
-__device__ u32 bin_of(const Bins& bins, const typename R::Tile& tile, int j, i64) {
+template <class R, class Tile, class Bins, u32 = Bins::CELLS>
+__device__ u32 bin_of(const Tile& tile, int j, i64, const Bins& bins) {
   return bins.shared(bins.bin(tile.scores[j]));
 }
 
@@ -187,7 +187,7 @@ __global__ void __launch_bounds__(THREADS, 2)
       if (!(tile.kept >> j & 1)) continue;
       const u32 offset = keys.highest - Code::key(codes[j]);
       const u32 group = keys.group_at ? keys.group_at[offset] : offset;
-      const u32 bin = bin_of<R>(bins, tile, j, first_segment + group);
+      const u32 bin = bin_of<R>(tile, j, first_segment + group, bins);
       cell[j] = group * u32(cells_each) + 2 * bin + (tile.positive >> j & 1);
     }
     cells.add_tile(tile, cell, spill);
