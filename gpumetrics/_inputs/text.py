@@ -1,10 +1,12 @@
 """Text as small integers. Labels have two values, so two comparisons nearly always code them."""
 
 import math
+import sys
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from importlib import import_module
 from importlib.util import find_spec
 from itertools import count
 from typing import Any, Self
@@ -20,6 +22,8 @@ _SHORT = 1 << 12
 _GLANCE = 16
 # Hashing a string takes as long as counting so many rows, so threads pay sooner.
 _WORK_PER_ROW = 8
+# From this version, PyArrow hashes and casts the string views that Polars holds.
+_ARROW_WITH_VIEWS = 18
 
 
 @dataclass(slots=True)
@@ -56,7 +60,8 @@ def from_numpy(array: Array) -> Coded:
     """Strings, bytes, or any objects that can be hashed."""
     flat, coded = array.reshape(-1), None
     if len(flat) > _SHORT and len(set(flat[:: len(flat) // _GLANCE].tolist())) > 2:
-        return _hashed(flat).reshape(array.shape)
+        is_for_arrow = flat.dtype.kind in "US" and _is_worth_arrow(len(flat))
+        return (_hashed_as_bytes if is_for_arrow else _hashed)(flat).reshape(array.shape)
     if len(flat) > _SHORT and flat.dtype.kind in "US":
         coded = _by_one_letter(flat)
     if flat.size and flat.dtype.kind == "O":
@@ -84,15 +89,14 @@ def from_polars(polars: Any, column: Any) -> Coded:
         coded = _two_valued(lambda row: bits.from_polars(column == column[row]), column.__getitem__)
         if coded is not None:
             return coded
-    # Arrow hashes many strings several times sooner, which is worth its import.
-    if len(column) >= threads.ROWS_PER_THREAD and find_spec("pyarrow"):
-        return from_arrow(column.to_arrow())
+    if hasattr(polars, "CompatLevel") and _is_worth_arrow(len(column)):
+        return from_arrow(column.to_arrow(compat_level=polars.CompatLevel.newest()))  # no copy
     names = column.unique().cast(polars.String).sort()
     return Coded(column.cast(polars.Enum(names)).to_physical().to_numpy(), names.to_numpy())
 
 
 def from_arrow(column: Any) -> Coded:
-    """Strings or a dictionary of them, with no nulls. The names are sorted, as keys need."""
+    """Strings, bytes or a dictionary of them, with no nulls. The names are sorted, as keys need."""
     import pyarrow as arrow
     from pyarrow import compute
 
@@ -104,7 +108,8 @@ def from_arrow(column: Any) -> Coded:
     shares = threads.shares(len(column), count)
     parts = threads.parallel_map(encode, shares, count)
     # Each part has a dictionary of its own, which may even repeat a name.
-    dictionaries = [part.dictionary.cast(arrow.large_string()) for part in parts]
+    kind = arrow.large_binary() if "binary" in str(column.type) else arrow.large_string()
+    dictionaries = [part.dictionary.cast(kind) for part in parts]
     names = arrow.concat_arrays(dictionaries).unique().sort()
     codes = np.empty(len(column), np.min_scalar_type(len(names)))
 
@@ -117,6 +122,23 @@ def from_arrow(column: Any) -> Coded:
 
     threads.parallel_map(renumber, range(count), count)
     return Coded(codes, names.to_numpy(zero_copy_only=False))
+
+
+def _is_worth_arrow(rows: int) -> bool:
+    """It hashes strings several times sooner, which for many is worth its import."""
+    fewest = _SHORT if "pyarrow" in sys.modules else threads.ROWS_PER_THREAD
+    if rows < fewest or not find_spec("pyarrow"):
+        return False
+    return int(import_module("pyarrow").__version__.partition(".")[0]) >= _ARROW_WITH_VIEWS
+
+
+def _hashed_as_bytes(flat: Array) -> Coded:
+    """NumPy's fixed-width strings, which Arrow can hash where they lie."""
+    import pyarrow as arrow
+
+    buffers = [None, arrow.py_buffer(np.ascontiguousarray(flat).view(np.uint8))]
+    coded = from_arrow(arrow.Array.from_buffers(arrow.binary(flat.itemsize), len(flat), buffers))
+    return Coded(coded.codes, np.frombuffer(b"".join(coded.names), flat.dtype))
 
 
 def _by_one_letter(flat: Array) -> Coded | None:

@@ -225,10 +225,30 @@ def test_numbers_that_are_run_end_encoded():
 
 
 @pytest.mark.parametrize("dtype", [pl.String, pl.Categorical])
-def test_many_text_keys_from_polars(dtype):
-    numbers = np.random.default_rng(0).integers(500, size=300_000)
+def test_many_text_keys_from_polars_without_arrow(dtype, monkeypatch):
+    monkeypatch.setattr("gpumetrics._inputs.text.find_spec", lambda _: None)
+    numbers = np.random.default_rng(0).integers(500, size=30_000)
     names = np.array(sorted(f"{'éZa'[n % 3]}{n}" for n in range(500)))
     rows = numbers % 2, np.arange(len(numbers)) % 7
     point = gm.best_threshold(*rows, "accuracy", groups=pl.Series(names[numbers], dtype=dtype))
     assert point.groups.tolist() == names.tolist()
     assert point.counts == gm.best_threshold(*rows, "accuracy", groups=numbers).counts
+
+
+@pytest.mark.parametrize("kind", ["U", "S", "strided", "String", "Categorical", "Enum", "chunks"])
+def test_many_text_keys_that_arrow_hashes(kind):
+    rng = np.random.default_rng(0)
+    names = ["", "a", "ab", "b" * 40, *(f"user {n}" for n in range(300))]
+    names += [] if kind == "S" else ["é", "Ā", "😀"]
+    keys = np.array(names, "S" if kind == "S" else "U")[rng.integers(len(names), size=70_000)]
+    labels, scores = rng.random(len(keys)) < 0.5, rng.random(len(keys))
+    given = keys.repeat(2)[::2] if kind == "strided" else keys
+    if kind not in ("U", "S", "strided"):
+        dtype = {"Enum": pl.Enum(names[::-1]), "Categorical": pl.Categorical}.get(kind)
+        given = pl.Series(keys.tolist(), dtype=dtype)
+        if kind == "chunks":
+            given = pl.concat([given[:999], given[999:]], rechunk=False)
+    distinct, numbers = np.unique(keys, return_inverse=True)
+    curves = gm.curve(labels, scores, groups=given)
+    assert curves.groups.tolist() == distinct.tolist()
+    assert curves.at(0.5).tp.tolist() == np.bincount(numbers, labels & (scores >= 0.5)).tolist()

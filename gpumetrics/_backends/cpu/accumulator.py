@@ -105,7 +105,8 @@ class NumpyAccumulator:
         if not self._waiting:
             return
         *_, bins, positive, declared = self._kind
-        labels, scores = map(np.concatenate, zip(*self._waiting, strict=True))
+        columns = zip(*self._waiting, strict=True)
+        labels, scores = (np.concatenate(column, dtype=column[0].dtype) for column in columns)
         counted, audit = np.zeros_like(self._table), copy(self._audit)
         count_into(counted, Rows(labels, scores, positive=positive, declared=declared), bins, audit)
         # CPython handles signals only at calls and loops, so this is for anything else.

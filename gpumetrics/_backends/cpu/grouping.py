@@ -1,8 +1,8 @@
 """Rows by group. Counting needs only each row's group, and ranking only each group's rows."""
 
 import math
-from functools import cached_property
-from operator import call
+from functools import cached_property, reduce
+from operator import call, or_
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +17,7 @@ from gpumetrics._metrics.arrays import Array
 # A row's place in its chunk and its key share a 32-bit word.
 CHUNK_BITS = 18
 _MOST_KEYS = 1 << 15
+_MARKED_AT_ONCE = 1 << 15
 
 
 class NumpyGrouping:
@@ -67,14 +68,19 @@ class NumpyGrouping:
         return np.subtract(codes, self._lowest, dtype=np.intp, casting="unsafe")
 
     def _present_offsets(self) -> Array:
-        is_seen, step = np.zeros(self._span, bool), max(1 << CHUNK_BITS, self._span)
+        step = max(_MARKED_AT_ONCE, self._span)
 
-        def mark(start: int) -> None:
-            if not is_seen.all():
-                is_seen[self._offsets(self._codes[start : start + step])] = True
+        def mark(share: tuple[int, int]) -> Array:
+            """Threads that wrote to one array would take its cache lines from each other."""
+            is_seen, codes = np.zeros(self._span, bool), self._codes[slice(*share)]
+            for start in range(0, len(codes), step):
+                is_seen[self._offsets(codes[start : start + step])] = True
+                if is_seen.all():
+                    break
+            return is_seen
 
-        threads.parallel_map(mark, range(0, len(self._codes), step), self._threads)
-        return is_seen.nonzero()[0]
+        shares = threads.shares(len(self._codes), self._threads)
+        return reduce(or_, threads.parallel_map(mark, shares, self._threads)).nonzero()[0]
 
     @cached_property
     def _by_offset(self) -> Array:
