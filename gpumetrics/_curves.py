@@ -6,6 +6,7 @@ import operator
 from collections.abc import Iterator, Sequence
 from functools import cached_property, reduce
 from typing import Any, Literal, overload
+from weakref import WeakValueDictionary
 
 from gpumetrics._docstrings import documented
 from gpumetrics._metrics import areas
@@ -28,7 +29,7 @@ class Curves(Sequence[Any]):
 
     `gpumetrics.curve` and `CurveMeter` make one. It holds the rows, on their device. Its areas,
     counts and best thresholds are found for all curves at once, and are NumPy arrays. A `Curve` is
-    built each time that it is indexed.
+    built when it is indexed.
 
     >>> import gpumetrics as gm
     >>> curves = gm.curve([0, 1, 0, 1], [0.1, 0.9, 0.6, 0.4], groups=["a", "a", "b", "b"])
@@ -40,6 +41,8 @@ class Curves(Sequence[Any]):
 
     def __init__(self, segments: Segments) -> None:
         self._segments = segments
+        # An entry that is in use stays the same object, so that `index` finds it as in a list.
+        self._in_use: WeakValueDictionary[int, Any] = WeakValueDictionary()
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -176,8 +179,12 @@ class Curves(Sequence[Any]):
             return [self[one] for one in range(len(self))[index]]
         if not -len(self) <= operator.index(index) < len(self):
             raise IndexError(f"There are {len(self):,} curves, so {index} is out of range.")
-        part = self._segments.part(operator.index(index) % len(self))
-        return Curves(part) if part.batch.shape else as_curve(part.curve())
+        position = operator.index(index) % len(self)
+        if (entry := self._in_use.get(position)) is None:
+            part = self._segments.part(position)
+            entry = Curves(part) if part.batch.shape else as_curve(part.curve())
+            self._in_use[position] = entry
+        return entry
 
     def __iter__(self) -> Iterator[Any]:
         return map(self.__getitem__, range(len(self)))

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
+from gpumetrics._curves import Curves
 from gpumetrics._docstrings import documented
 from gpumetrics._metrics.arrays import Array
 from gpumetrics._metrics.calibration import Calibration
@@ -40,12 +41,12 @@ __all__ = [
     "roc",
 ]
 
-Drawn: TypeAlias = Curve | Mapping[Any, Curve]
+Drawn: TypeAlias = Curve | Curves | Mapping[Any, Curve]
 Threshold: TypeAlias = float | OperatingPoint | None
 Marked: TypeAlias = Threshold | Mapping[Any, Threshold]
 
 _OPTIONS = {
-    "curves": "One `Curve`, or a mapping of name to `Curve`.",
+    "curves": "One `Curve`, the `Curves` of some tasks or groups, or a mapping of name to `Curve`.",
     "threshold": "A number or an `OperatingPoint` to mark, or a mapping of name to either.",
     "annotate": "Whether the legend gives each model's figure as well as its name.",
     "ax": "The Matplotlib Axes to draw on. By default, those of a new figure.",
@@ -475,6 +476,10 @@ def _with_legend(ax: Axes, place: str) -> Axes:
 
 
 def _named(given: Any, kind: type) -> Iterator[tuple[Hashable, Any]]:
+    if isinstance(given, Curves):
+        given = dict(
+            enumerate(given) if given.groups is None else zip(given.groups, given, strict=False)
+        )
     for name, one in given.items() if isinstance(given, Mapping) else [(None, given)]:
         _require(one, kind)
         yield name, one
@@ -483,9 +488,10 @@ def _named(given: Any, kind: type) -> Iterator[tuple[Hashable, Any]]:
 def _require(given: Any, kind: type) -> None:
     if not isinstance(given, kind):
         maker = "confusion" if kind is Counts else kind.__name__.lower()
+        is_many = kind is Curve and isinstance(given, Curves)
+        remedy = "Choose among them by index" if is_many else f"Make one with gpumetrics.{maker}"
         raise TypeError(
-            f"This plot takes a {kind.__name__}, not a {type(given).__name__}. "
-            f"Make one with gpumetrics.{maker}."
+            f"This plot takes a {kind.__name__}, not a {type(given).__name__}. {remedy}."
         )
 
 

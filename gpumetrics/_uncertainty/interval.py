@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpumetrics._backends.choice import BackendName
+from gpumetrics._curves import Curves
 from gpumetrics._docstrings import documented
 from gpumetrics._inputs.groups import Groups
 from gpumetrics._inputs.names import key_names
@@ -51,6 +52,15 @@ def interval(
 ) -> Estimate[Number]: ...
 @overload
 def interval(
+    y_true: Curves,
+    y_score: MetricLike | None = None,
+    metric: MetricLike = "roc_auc",
+    *,
+    threshold: ThresholdLike | None = None,
+    **options: Unpack[IntervalArguments],
+) -> Estimate[Numbers]: ...
+@overload
+def interval(
     y_true: ArrayLike | Curve,
     y_score: ArrayLike | MetricLike | None = None,
     metric: MetricLike = "roc_auc",
@@ -74,7 +84,7 @@ def interval(
 @untraced
 @documented(STATISTIC_OPTIONS)
 def interval(
-    y_true: ArrayLike | Counts | Curve,
+    y_true: ArrayLike | Counts | Curve | Curves,
     y_score: ArrayLike | MetricLike | None = None,
     metric: MetricLike = "roc_auc",
     *,
@@ -105,7 +115,7 @@ def interval(
     Anything else gets Rubin's (1981) Bayesian bootstrap, with one more row in each class.
 
     Args:
-        y_true: The labels. Or, in place of the rows, unweighted `Counts` or a `Curve`.
+        y_true: The labels. Or, in place of the rows, unweighted `Counts`, a `Curve` or `Curves`.
         y_score: The scores, higher meaning more positive. After `Counts` or a `Curve`, the metric
             may stand here.
         threshold: For a metric of `Counts`: one that was not tuned on these rows, or a point with
@@ -128,7 +138,9 @@ def interval(
     >>> print(interval(y, s, "sensitivity", threshold=0.5, method="wilson"))
     0.9000 (95% interval 0.6990 to 0.9721, wilson)
     """
-    if isinstance(y_true, Counts | Curve) and (isinstance(y_score, str) or callable(y_score)):
+    if isinstance(y_true, Counts | Curve | Curves) and (
+        isinstance(y_score, str) or callable(y_score)
+    ):
         metric = y_score
         y_score = None
     statistic = Statistic(metric, max_fpr, from_logits)
@@ -137,7 +149,7 @@ def interval(
     options = RowOptions(sample_weight, pos_label, where, nan_policy, backend)
     hard = statistic.measure is not None and threshold is None and goal is None
 
-    if isinstance(y_true, Counts | Curve):
+    if isinstance(y_true, Counts | Curve | Curves):
         others = {"clusters": clusters, "frequency": frequency, "axis": axis, "groups": groups}
         refuse_beside_summary(y_true, options, y_score=y_score, **others)
         return question.of_summary(y_true, threshold, hard)
@@ -161,7 +173,14 @@ class _Question:
         at = self.goal if threshold is None else one_threshold(threshold)
         return self.methods.estimate(self.statistic.fit(model, at, self.methods.resampling))
 
-    def of_summary(self, summary: Counts | Curve, threshold: Any, hard: bool) -> Estimate:
+    def of_summary(self, summary: Counts | Curve | Curves, threshold: Any, hard: bool) -> Estimate:
+        if isinstance(summary, Curves):
+            each = (
+                self.of_summary(summary[at], threshold, hard) for at in np.ndindex(summary.shape)
+            )
+            return gathered_estimates(
+                list(enumerate(each)), summary.shape, self.methods.level, summary.groups
+            )
         if isinstance(summary, Curve):
             if hard:
                 raise ValueError(

@@ -209,3 +209,21 @@ def test_keys_beyond_those_that_a_block_marks_by_itself(cupy):
     keys[5:-5] = 9
     counts = gm.confusion(*map(cupy.asarray, (keys > 8, keys > 2)), groups=cupy.asarray(keys))
     assert counts == gm.confusion(keys > 8, keys > 2, groups=keys)
+
+
+def test_curves_serve_where_a_curve_or_a_list_does(on):
+    labels, scores = model(240)
+    keys = np.array(["b", "a", "c"])[np.arange(240) % 3]
+    curves = gm.curve(on(labels), on(scores), groups=keys)
+    best = max(curves, key=lambda curve: curve.roc_auc)
+    assert curves.index(best) == curves.roc_auc.argmax()
+
+    of_curves, of_rows = gm.interval(curves), gm.interval(labels, scores, groups=keys)
+    assert of_curves.groups.tolist() == ["a", "b", "c"]
+    np.testing.assert_allclose([of_curves.low, of_curves.high], [of_rows.low, of_rows.high])
+
+    pytest.importorskip("matplotlib")
+    legend = gm.plot.roc(curves, annotate=False).get_legend()
+    assert [text.get_text() for text in legend.texts] == ["a", "b", "c"]
+    with pytest.raises(TypeError, match="by index"):
+        gm.plot.roc(gm.curve(labels, [scores, scores], axis=1, groups=keys))
