@@ -117,10 +117,10 @@ def _from_polars(column: Any) -> Adopted:
     polars, dtype = sys.modules["polars"], column.dtype
     if type(dtype) is polars.Boolean:
         return bits.from_polars(column), None
-    if dtype in (polars.Date, polars.Datetime, polars.Duration):  # to_numpy crashes Polars 1.0
+    if type(dtype).__name__ in ("Date", "Datetime", "Duration"):  # to_numpy crashes Polars 1.0
         kind = f"{'m' if dtype == polars.Duration else 'M'}8[{getattr(dtype, 'time_unit', 'D')}]"
         return column.to_physical().to_numpy().astype(kind), None
-    if dtype.is_decimal() or str(dtype) in ("Int128", "UInt128"):  # NumPy has no such types
+    if type(dtype).__name__ in ("Decimal", "Int128", "UInt128"):  # NumPy has no such types
         return _from_objects(np.fromiter(column.to_list(), object, len(column)))
     if not dtype.is_numeric() and len(column) and isinstance(column[0], str):
         return text.from_polars(polars, column), None

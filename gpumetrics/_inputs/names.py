@@ -1,5 +1,6 @@
 """Reading the names of a data frame's columns, and of an xarray's axes and coordinates."""
 
+from functools import lru_cache
 from itertools import combinations
 from typing import Any
 
@@ -11,8 +12,12 @@ from gpumetrics._metrics.names import Names, check_order
 
 
 def is_named(values: Any) -> bool:
-    kind = type(values)
-    return kind is not np.ndarray and (hasattr(kind, "columns") or hasattr(kind, "dims"))
+    return _has_names(type(values))  # type: ignore[arg-type]
+
+
+@lru_cache(64)
+def _has_names(kind: type) -> bool:
+    return hasattr(kind, "columns") or hasattr(kind, "dims")
 
 
 def columns_of(frame: Any) -> list[Any]:

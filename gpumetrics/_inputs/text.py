@@ -91,12 +91,13 @@ def from_polars(polars: Any, column: Any) -> Coded:
             return coded
     if hasattr(polars, "CompatLevel") and _is_worth_arrow(len(column)):
         return from_arrow(column.to_arrow(compat_level=polars.CompatLevel.newest()))  # no copy
-    names = column.unique().cast(polars.String).sort()
+    names = column.unique().cast(polars.String)
+    names = names.sort() if len(names) > _SHORT else names  # sooner than NumPy sorts objects
     return Coded(column.cast(polars.Enum(names)).to_physical().to_numpy(), names.to_numpy())
 
 
 def from_arrow(column: Any) -> Coded:
-    """Strings, bytes or a dictionary of them, with no nulls. The names are sorted, as keys need."""
+    """Strings, bytes or a dictionary of them, with no nulls."""
     import pyarrow as arrow
     from pyarrow import compute
 
@@ -108,9 +109,13 @@ def from_arrow(column: Any) -> Coded:
     shares = threads.shares(len(column), count)
     parts = threads.parallel_map(encode, shares, count)
     # Each part has a dictionary of its own, which may even repeat a name.
+    if len(column) <= _SHORT:
+        return _hashed(np.array(parts[0].dictionary.to_pylist(), object))[
+            parts[0].indices.to_numpy()
+        ]
     kind = arrow.large_binary() if "binary" in str(column.type) else arrow.large_string()
     dictionaries = [part.dictionary.cast(kind) for part in parts]
-    names = arrow.concat_arrays(dictionaries).unique().sort()
+    names = arrow.concat_arrays(dictionaries).unique().sort()  # as keys will need
     codes = np.empty(len(column), np.min_scalar_type(len(names)))
 
     def renumber(part: int) -> None:

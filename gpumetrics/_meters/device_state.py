@@ -52,10 +52,8 @@ class DeviceState:
 
     def store(self, rows: Rows, row_keys: RowKeys | None = None, hard: bool = False) -> None:
         """Append to the last chunk, and put what does not fit in a new one. Nothing is moved."""
-        codes, kind = (
-            None,
-            _Kind(_DECISIONS if hard else rows.scores.dtype, rows.weights is not None),
-        )
+        codes = None
+        kind = _Kind(_DECISIONS if hard else rows.scores.dtype, rows.weights is not None)
         if row_keys is not None:
             is_named = row_keys.names is not None
             codes = self._vocabulary.numbers(row_keys) if is_named else row_keys.codes

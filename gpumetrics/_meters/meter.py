@@ -109,13 +109,8 @@ class Meter(ABC):
             self._hard,
             self._only_counts and groups is None,
         )
-        rows, backend, base, tasks, names = (
-            batch.rows,
-            batch.backend,
-            self._base,
-            batch.tasks,
-            batch.names,
-        )
+        rows, backend, base = batch.rows, batch.backend, self._base
+        tasks, names = batch.tasks, batch.names
         is_empty = 0 in rows.scores.shape
         family = None if self._hard or is_empty else score_family(rows.scores.dtype)
         row_keys = key_kind = None
@@ -134,8 +129,10 @@ class Meter(ABC):
         is_grouped = groups is not None
         # Taking the rows is one step, and comes last. So an interrupt takes all of them or none.
         if (
-            (tasks, family, is_grouped, key_kind)
-            != (base.tasks, base.family, base.is_grouped, base.key_kind)
+            tasks != base.tasks
+            or family != base.family
+            or is_grouped is not base.is_grouped
+            or key_kind != base.key_kind
             or batch.host_audit
             or (names and names != base.names)
         ):

@@ -101,6 +101,10 @@ def _choose(merits: Array, curves: CurveBlock, goal: Goal) -> Array:
     counts, chosen = sizes_of(firsts), bounds[:-1].copy()
     if not np.count_nonzero(counts != 1):
         return ties
+    if len(counts) == 1 and len(ties):
+        return ties[
+            goal.choose_in_rows(merits[None, ties], tp[None, ties], fp[None, ties])[0].ravel()
+        ]
     # Curves with like numbers of ties form a matrix, in which each repeats its last.
     scales = np.frexp(counts)[1] // 2
     for scale in set(scales[counts > 0].tolist()):
