@@ -72,7 +72,7 @@ class Rows:
 
     def map(self, function: Callable[[Column], Column]) -> "Rows":
         """The same rows, with `function` applied to each column."""
-        labels, scores, weights, where = (c if c is None else function(c) for c in self.columns)
+        labels, scores, weights, where = [c if c is None else function(c) for c in self.columns]
         return Rows(labels, scores, weights, where, self.positive, self.declared, self.groups)
 
     def counted(self) -> Array | None:
@@ -225,8 +225,11 @@ class Backend(Protocol):
     def readable(self, rows: Rows) -> Rows:
         """The rows as the other methods take them, copied only if they must be."""
 
-    def array(self, column: Column) -> Array:
-        """A column as this backend's own array, copied only if it was elsewhere."""
+    def array(self, column: Column, wait: bool = True) -> Array:
+        """A column as this backend's own array, copied only if it was elsewhere.
+
+        Without `wait`, it is only for use inside `scope`.
+        """
 
     def accumulator(self) -> Accumulator:
         """A new meter's side of this backend."""

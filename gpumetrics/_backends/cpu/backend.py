@@ -119,7 +119,7 @@ class NumpyBackend:
     def readable(self, rows: Rows) -> Rows:
         return rows.map(to_host)
 
-    def array(self, column: Column) -> Array:
+    def array(self, column: Column, wait: bool = True) -> Array:
         return to_host(column)
 
     def accumulator(self) -> NumpyAccumulator:

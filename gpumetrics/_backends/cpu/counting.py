@@ -128,13 +128,16 @@ def _count_between_cuts(cuts: Array, block: Block, table: Array) -> None:
 
 def _count_at_each_cut(cuts: Array, positive: Array, scores: Array, table: Array) -> None:
     flagged = np.empty(scores.shape, bool)
-    reaching = [(len(scores), count_true(positive))]
-    for cut in cuts:
-        rows = count_true(np.greater_equal(scores, cut, flagged))
-        reaching.append((rows, rows and count_true(np.bitwise_and(flagged, positive, flagged))))
-    sums = np.array([*reaching, (0, 0)])
-    sums[:, 0] -= sums[:, 1]
-    table[: len(cuts) + 1] += sums[:-1] - sums[1:]
+    cells, rows, positives = table.data, len(scores), int(count_true(positive))
+    for below, cut in enumerate(cuts):
+        reaching = int(count_true(np.greater_equal(scores, cut, flagged)))
+        if reaching < rows:
+            hits = reaching and int(count_true(np.bitwise_and(flagged, positive, flagged)))
+            cells[below, 0] += rows - reaching - positives + hits
+            cells[below, 1] += positives - hits
+            rows, positives = reaching, hits
+    cells[len(cuts), 0] += rows - positives
+    cells[len(cuts), 1] += positives
 
 
 def _count_values(block: Block, table: Array) -> None:

@@ -128,6 +128,9 @@ def _for_each_tile(
 ) -> None:
     """Call `add`, in threads, on tiles of up to `width` tasks and `height` rows."""
     tasks, length = rows.scores.shape
+    if tasks <= width and length <= height:
+        add(slice(0, tasks), slice(0, length), rows, tables, audit)
+        return
     each, width, height = len(tables) // tasks, max(width, 1), max(height, 1)
     task_slices = [slice(first, first + width) for first in range(0, tasks, width)]
     count = threads.threads_for(tasks * length * (threads.SEGMENT_COST if rows.groups else 1))
@@ -158,7 +161,8 @@ def segment_counter(bins: Bins, dtype: np.dtype) -> SegmentCounter:
         positive, scores, weights, kept = block
         axis = None
         if isinstance(segments, int):
-            axis, segments = 1 - segments, np.expand_dims(np.arange(len(tables)), 1 - segments)
+            axis, numbers = 1 - segments, np.arange(len(tables))
+            segments = numbers[:, None] if axis else numbers[None]
         if calibrator is not None:
             calibrator.add_segments(block, tables, segments, axis)
             return

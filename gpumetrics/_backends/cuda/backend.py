@@ -122,8 +122,10 @@ class CupyBackend:
     def readable(self, rows: Rows) -> Rows:
         return rows
 
-    def array(self, column: Column) -> Array:
-        return self._context.run(lambda _, rows: rows.scores.as_cupy(), Rows(None, column))
+    def array(self, column: Column, wait: bool = True) -> Array:
+        return self._context.run(
+            lambda _, rows: rows.scores.as_cupy(), Rows(None, column), wait=wait
+        )
 
     def accumulator(self) -> CupyAccumulator:
         return CupyAccumulator(self._context)
