@@ -11,6 +11,7 @@ from gpumetrics import sklearn as ours
 
 # The others are these again, or do not read rows.
 _OTHERS = "auc", "classification_report", "precision_recall_fscore_support"
+_OTHERS += "metric_at_thresholds", "multilabel_confusion_matrix"
 NAMES = [name for name in ours.__all__ if name not in _OTHERS]
 LOSSES = "brier_score_loss", "log_loss"
 _TAKE_SCORES = {name for name in NAMES if name.endswith(("_curve", "_thresholds"))}

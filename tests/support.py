@@ -16,9 +16,8 @@ BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 FLOATS = [BFLOAT16, *map(np.dtype, ["float16", "float32", "float64"])]
 INTEGERS = [np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)]
 
-SINGLE_METRICS = sorted(
-    set(sklearn.__all__) - {"auc", "classification_report", "precision_recall_fscore_support"}
-)
+_OTHERS = "auc", "classification_report", "metric_at_thresholds", "precision_recall_fscore_support"
+SINGLE_METRICS = sorted(set(sklearn.__all__).difference(_OTHERS))
 """The scikit-learn drop-in's functions that give one metric of some rows."""
 
 METERS = [partial(gm.ConfusionMeter, 0.5), gm.CurveMeter]

@@ -20,7 +20,8 @@ from gpumetrics.sklearn._arguments import (
     read_labels,
     refuse,
 )
-from gpumetrics.sklearn._docstrings import like_sklearn
+from gpumetrics.sklearn._like import like_sklearn
+from gpumetrics.sklearn._multilabel import Matrices, tabulate_any
 from gpumetrics.sklearn._table import LabelledCounts, tabulate
 from gpumetrics.sklearn._warnings import warn_undefined
 
@@ -66,6 +67,8 @@ def accuracy_score(
 ) -> float:
     """The share of predictions that are right, or their number without `normalize`.
 
+    A row of a multilabel matrix is right only if all its labels are.
+
     Args:
         normalize: Whether to give the share, or the number.
 
@@ -76,8 +79,63 @@ def accuracy_score(
     0.75
     """
     check_flag("normalize", normalize)
-    counts = tabulate(y_true, y_pred, sample_weight).counts
-    return counts.accuracy if normalize else float(counts.tp + counts.tn)
+    table = tabulate_any(y_true, y_pred, sample_weight)
+    if isinstance(table, Matrices):
+        samples = table.of_samples(table.labels)
+        right = float(table.weights[samples.fp + samples.fn == 0].sum(dtype=np.float64))
+        return right / table.counts[0].total if normalize else right
+    return table.counts.accuracy if normalize else float(table.counts.tp + table.counts.tn)
+
+
+@untraced
+@like_sklearn
+def hamming_loss(
+    y_true: ArrayLike, y_pred: ArrayLike, *, sample_weight: ArrayLike | None = None
+) -> float:
+    """The share of predicted labels that are wrong.
+
+    Returns:
+        A float.
+
+    >>> hamming_loss([[0, 1], [1, 1]], [[0, 1], [1, 0]])
+    0.25
+    """
+    counts = tabulate_any(y_true, y_pred, sample_weight).counts
+    return float(np.sum(counts.fp + counts.fn) / np.sum(counts.total))
+
+
+@untraced
+@like_sklearn
+def multilabel_confusion_matrix(
+    y_true: ArrayLike,
+    y_pred: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    labels: ArrayLike | None = None,
+    samplewise: bool = False,
+) -> NDArray[Any]:
+    """The matrix `[[tn, fp], [fn, tp]]` of each label against the rest.
+
+    Args:
+        samplewise: Whether to give one for each row of a multilabel matrix instead.
+
+    Returns:
+        A NumPy array of those matrices.
+
+    >>> multilabel_confusion_matrix([[0, 1], [1, 1]], [[0, 1], [1, 0]])[1]
+    array([[0, 0],
+           [1, 1]])
+    """
+    check_flag("samplewise", samplewise)
+    table, chosen = tabulate_any(y_true, y_pred, sample_weight), read_labels(labels)
+    chosen = table.labels if chosen is None else chosen
+    if isinstance(table, Matrices):
+        counts = (table.of_samples if samplewise else table.of_labels)(chosen)
+        cells = np.stack([counts.tn, counts.fp, counts.fn, counts.tp], axis=-1)
+        return cells.reshape(-1, 2, 2).astype(np.int64 if table.is_whole else np.float64)
+    if samplewise:
+        raise ValueError("samplewise=True is for multilabel matrices. Leave it out.")
+    return np.array([[[c.tn, c.fp], [c.fn, c.tp]] for c in map(table.counts_of, chosen)])
 
 
 @untraced

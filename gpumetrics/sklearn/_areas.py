@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import math
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, TypedDict, Unpack, overload
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,17 +18,44 @@ from gpumetrics.sklearn._arguments import (
     check_choice,
     check_pos_label,
     is_within,
+    read_array,
     read_column,
     read_labels,
     refuse,
 )
-from gpumetrics.sklearn._docstrings import like_sklearn
+from gpumetrics.sklearn._like import like_sklearn
+from gpumetrics.sklearn._multilabel import Matrices, is_matrix
 from gpumetrics.sklearn._ranking import Scored
 from gpumetrics.sklearn._warnings import warn_undefined
 
-Average: TypeAlias = Literal["micro", "macro", "samples", "weighted"] | None
+Combined: TypeAlias = Literal["micro", "macro", "samples", "weighted"]
+Average: TypeAlias = Combined | None
 
 
+class _RocOptions(TypedDict, total=False):
+    sample_weight: ArrayLike | None
+    max_fpr: float | None
+    multi_class: Literal["raise", "ovr", "ovo"]
+    labels: ArrayLike | None
+
+
+class _PrecisionOptions(TypedDict, total=False):
+    pos_label: Label
+    sample_weight: ArrayLike | None
+
+
+@overload
+def roc_auc_score(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    average: Combined = ...,
+    **options: Unpack[_RocOptions],
+) -> float: ...
+@overload
+def roc_auc_score(
+    y_true: ArrayLike, y_score: ArrayLike, *, average: None, **options: Unpack[_RocOptions]
+) -> Any: ...
 @untraced
 @like_sklearn
 def roc_auc_score(
@@ -41,12 +67,13 @@ def roc_auc_score(
     max_fpr: float | None = None,
     multi_class: Literal["raise", "ovr", "ovo"] = "raise",
     labels: ArrayLike | None = None,
-) -> float:
+) -> Any:
     """The area under the ROC curve, with the greater label as the positive one.
 
     Args:
-        average: Checked, but with two classes it changes nothing.
-        multi_class: Likewise.
+        average: For a multilabel matrix: "macro", "weighted" by positives, "micro", "samples", or
+            None for each label's area.
+        multi_class: For scikit-learn, which gets problems of more than two classes.
         labels: Likewise.
 
     Returns:
@@ -60,12 +87,28 @@ def roc_auc_score(
     if max_fpr is not None and not (is_within(max_fpr, 0, 1) and max_fpr):
         raise refuse("max_fpr", max_fpr, "above 0 and at most 1")
     read_labels(labels)
-    area = Scored(y_true, y_score, sample_weight, None, _greater).area(areas.roc_area(max_fpr))
-    if math.isnan(area):
+    truth, area, weights = read_array(y_true, "y_true"), areas.roc_area(max_fpr), None
+    if is_matrix(truth):
+        values, weights = Matrices(truth, y_score, sample_weight, False).areas(area, average)
+    else:
+        values = Scored(truth, y_score, sample_weight, None, _greater).area(area)
+    if np.isnan(values).any():
         warn_undefined("ROC AUC is undefined, and so NaN, since y_true holds one class only.")
-    return area
+    return _averaged(values, average, weights)
 
 
+@overload
+def average_precision_score(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    average: Combined = ...,
+    **options: Unpack[_PrecisionOptions],
+) -> float: ...
+@overload
+def average_precision_score(
+    y_true: ArrayLike, y_score: ArrayLike, *, average: None, **options: Unpack[_PrecisionOptions]
+) -> Any: ...
 @untraced
 @like_sklearn
 def average_precision_score(
@@ -75,11 +118,11 @@ def average_precision_score(
     average: Average = "macro",
     pos_label: Label = 1,
     sample_weight: ArrayLike | None = None,
-) -> float:
+) -> Any:
     """The step sum under the precision-recall curve.
 
     Args:
-        average: Checked, but with two classes it changes nothing.
+        average: For a multilabel matrix, as in `roc_auc_score`.
 
     Returns:
         The area, or 0 with a warning if there are no positives.
@@ -88,11 +131,17 @@ def average_precision_score(
     0.5833333333333333
     """
     check_choice("average", average, "micro", "macro", "samples", "weighted", None)
-    area = Scored(y_true, y_score, sample_weight, pos_label, _named).area(areas.PRECISION)
-    if math.isnan(area):
+    truth, area, weights = read_array(y_true, "y_true"), areas.PRECISION, None
+    if not is_matrix(truth):
+        values = Scored(truth, y_score, sample_weight, pos_label, _named).area(area)
+    elif pos_label != 1:
+        raise ValueError("In a multilabel matrix, 1 is the positive label. Leave pos_label out.")
+    else:
+        values, weights = Matrices(truth, y_score, sample_weight, False).areas(area, average)
+    if np.isnan(values).any():
         warn("y_true has no positives, so average precision is set to 0. Check pos_label.")
-        return 0.0
-    return area
+        values = np.nan_to_num(values)
+    return _averaged(values, average, weights)
 
 
 @untraced
@@ -123,6 +172,19 @@ def auc(x: ArrayLike, y: ArrayLike) -> float:
     if (steps < 0).any() and not (steps <= 0).all():
         raise ValueError("x neither only rises nor only falls. Sort the points by x.")
     return float(np.trapezoid(ys, xs)) * (-1 if (steps < 0).any() else 1)
+
+
+def _averaged(values: Any, average: Average, weights: Any) -> Any:
+    """As in scikit-learn, one undefined area makes the mean so, unless it has no weight."""
+    if isinstance(values, float):
+        return float(values)
+    if average is None:
+        return values
+    if weights is None:
+        return float(values.mean())
+    return (
+        float(np.average(np.where(weights, values, 0), weights=weights)) if weights.any() else 0.0
+    )
 
 
 def _greater(_: Label, labels: list[Label]) -> Label:

@@ -16,10 +16,9 @@ from gpumetrics._inputs.shapes import advice_on_two_columns
 Label: TypeAlias = Any
 """A bool, a whole number or a string."""
 
-BINARY_ONLY = (
-    "gpumetrics.sklearn takes binary problems only. For multiclass and multilabel ones, use "
-    "sklearn.metrics."
-)
+
+class NotBinaryError(ValueError):
+    """Input that only scikit-learn can take, such as more than two classes."""
 
 
 class ArgumentError(ValueError, TypeError):
@@ -103,9 +102,8 @@ def as_column(array: Column, argument: str) -> Column:
         return array
     if shape[1:] == (1,):
         return array.reshape(shape[:1])
-    raise ValueError(
-        f"{argument} has shape {shape}, but must be one column. "
-        f"{advice_on_two_columns(argument)} {BINARY_ONLY}"
+    raise NotBinaryError(
+        f"{argument} has shape {shape}, but must be one column. {advice_on_two_columns(argument)}"
     )
 
 
@@ -151,7 +149,7 @@ def missing_values(argument: str, count: Any) -> ValueError:
 
 def _check_array_like(values: Any, argument: str) -> None:
     if hasattr(values, "tocsr"):
-        raise ArgumentError(f"{argument} is a sparse matrix. Pass one dense column. {BINARY_ONLY}")
+        raise NotBinaryError(f"{argument} is a sparse matrix. Pass a dense array.")
     sized = hasattr(values, "__len__") or hasattr(values, "shape") or hasattr(values, "__array__")
     if not sized or np.isscalar(values):
         raise refuse(argument, values, "an array or a list")

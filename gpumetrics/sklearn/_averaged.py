@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpumetrics._metrics.arrays import Value
-from gpumetrics._metrics.counts import Counts, unchecked_counts
+from gpumetrics._metrics.averages import mean
+from gpumetrics._metrics.counts import Counts, cells_of, unchecked_counts
 from gpumetrics._types import Numbers
 from gpumetrics._untraced import untraced
 from gpumetrics._warnings import warn
 from gpumetrics.sklearn._arguments import (
-    BINARY_ONLY,
     Label,
     check_choice,
     check_pos_label,
@@ -26,8 +26,9 @@ from gpumetrics.sklearn._arguments import (
     read_pos_label,
     refuse,
 )
-from gpumetrics.sklearn._docstrings import like_sklearn
-from gpumetrics.sklearn._table import LabelledCounts, tabulate
+from gpumetrics.sklearn._like import like_sklearn
+from gpumetrics.sklearn._multilabel import Matrices, tabulate_any
+from gpumetrics.sklearn._table import LabelledCounts
 from gpumetrics.sklearn._warnings import warn_undefined
 
 Combined: TypeAlias = Literal["binary", "micro", "macro", "weighted", "samples"]
@@ -84,7 +85,7 @@ def precision_score(
     >>> precision_score(["ham", "spam", "ham"], ["spam", "spam", "ham"], pos_label="spam")
     0.5
     """
-    table = tabulate(y_true, y_pred, sample_weight)
+    table = tabulate_any(y_true, y_pred, sample_weight)
     return _score(PRECISION, table, labels, pos_label, average, zero_division)
 
 
@@ -116,7 +117,7 @@ def recall_score(
     >>> recall_score([0, 0, 1, 1], [0, 1, 1, 1], average=None)
     array([0.5, 1. ])
     """
-    table = tabulate(y_true, y_pred, sample_weight)
+    table = tabulate_any(y_true, y_pred, sample_weight)
     return _score(RECALL, table, labels, pos_label, average, zero_division)
 
 
@@ -148,7 +149,7 @@ def f1_score(
     >>> f1_score([0, 0, 1, 1], [0, 1, 1, 1])
     0.8
     """
-    table = tabulate(y_true, y_pred, sample_weight)
+    table = tabulate_any(y_true, y_pred, sample_weight)
     return _score(_F1, table, labels, pos_label, average, zero_division)
 
 
@@ -186,7 +187,7 @@ def fbeta_score(
     >>> fbeta_score([0, 1, 1, 1], [0, 1, 1, 0], beta=0)
     1.0
     """
-    table = tabulate(y_true, y_pred, sample_weight)
+    table = tabulate_any(y_true, y_pred, sample_weight)
     return _score(f_beta(beta), table, labels, pos_label, average, zero_division)
 
 
@@ -220,7 +221,7 @@ def jaccard_score(
     """
     if is_nan(zero_division):
         raise refuse("zero_division", zero_division, "'warn', 0 or 1")
-    table = tabulate(y_true, y_pred, sample_weight)
+    table = tabulate_any(y_true, y_pred, sample_weight)
     return _score(_JACCARD, table, labels, pos_label, average, zero_division)
 
 
@@ -235,7 +236,7 @@ def f_beta(beta: float) -> _Ratio:
 
 def _score(
     ratio: _Ratio,
-    table: LabelledCounts,
+    table: LabelledCounts | Matrices,
     labels: Any,
     pos_label: Label,
     average: Average,
@@ -246,25 +247,52 @@ def _score(
 
 
 def score(
-    ratio: _Ratio, table: LabelledCounts, labels: list[Label], average: Average, zero_division: Any
+    ratio: _Ratio,
+    table: LabelledCounts | Matrices,
+    labels: list[Label],
+    average: Average,
+    zero_division: Any,
 ) -> Value:
     fill = _fill_value(zero_division)
+    if isinstance(table, Matrices):
+        return _score_of_matrix(ratio, table, labels, average, zero_division)
     classes = [table.counts_of(label) for label in labels]
     if average == "micro":
         classes = [sum(classes, unchecked_counts(0, 0, 0, 0))]
     values = [ratio.of(counts) for counts in classes]
     if any(map(math.isnan, values)):
         values = [fill if math.isnan(value) else value for value in values]
-        if zero_division == "warn" and ratio.undefined_when:
-            warn_undefined(
-                f"{ratio.name} is undefined for a label that {ratio.undefined_when}, and is set "
-                "to 0. Choose the value, and silence this warning, with zero_division=."
-            )
+        _warn_of(ratio, zero_division)
     if average is None:
         return np.array(values, np.float64)
     if len(values) == 1:
         return values[0]
     return _mean(values, [counts.positives if average == "weighted" else 1 for counts in classes])
+
+
+def _score_of_matrix(
+    ratio: _Ratio, table: Matrices, labels: list[Label], average: Average, zero_division: Any
+) -> Value:
+    counts = table.of_samples(labels) if average == "samples" else table.of_labels(labels)
+    if average == "micro":
+        counts = unchecked_counts(*np.sum(cells_of(counts), axis=1, keepdims=True))
+    values: Any = ratio.of(counts)
+    if (is_undefined := np.isnan(values)).any():
+        values[is_undefined] = _fill_value(zero_division)
+        _warn_of(ratio, zero_division)
+    if average is None:
+        return values
+    weights = {"weighted": counts.positives, "samples": table.weights}.get(average, 1)
+    weighed = mean(values, weights, None)
+    return mean(values, 1, None) if math.isnan(weighed) else weighed
+
+
+def _warn_of(ratio: _Ratio, zero_division: Any) -> None:
+    if zero_division == "warn" and ratio.undefined_when:
+        warn_undefined(
+            f"{ratio.name} is undefined for a label that {ratio.undefined_when}, and is set to 0. "
+            "Choose the value, and silence this warning, with zero_division=."
+        )
 
 
 def _fill_value(zero_division: Any) -> float:
@@ -276,16 +304,22 @@ def _fill_value(zero_division: Any) -> float:
 
 
 def scored_labels(
-    table: LabelledCounts, labels: Any, pos_label: Label, average: Average
+    table: LabelledCounts | Matrices, labels: Any, pos_label: Label, average: Average
 ) -> list[Label]:
     """The labels that each take a turn as the positive one."""
     check_choice("average", average, "binary", "micro", "macro", "weighted", "samples", None)
     chosen, pos_label = read_labels(labels), read_pos_label(pos_label)
+    is_multilabel = isinstance(table, Matrices)
+    if average == "binary" and is_multilabel:
+        raise ValueError(
+            "y_true is a multilabel matrix, but average='binary'. Choose 'micro', 'macro', "
+            "'weighted', 'samples' or None."
+        )
     if average == "binary":
         check_pos_label(pos_label, table.labels)
         return [pos_label]
-    if average == "samples":
-        raise ValueError(f"average='samples' is for multilabel problems. {BINARY_ONLY}")
+    if average == "samples" and not is_multilabel:
+        raise ValueError("average='samples' is for multilabel matrices. Choose another average.")
     if pos_label not in (None, 1):
         warn(
             f"pos_label={pos_label!r} has no effect with average={average!r}. To score that "

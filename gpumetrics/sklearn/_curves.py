@@ -18,7 +18,7 @@ from gpumetrics._metrics.stored_curve import StoredCurve
 from gpumetrics._untraced import untraced
 from gpumetrics._warnings import warn
 from gpumetrics.sklearn._arguments import Label, check_flag
-from gpumetrics.sklearn._docstrings import like_sklearn
+from gpumetrics.sklearn._like import like_sklearn
 from gpumetrics.sklearn._ranking import Scored
 from gpumetrics.sklearn._warnings import warn_undefined
 

@@ -17,8 +17,8 @@ from gpumetrics._metrics.calibration import reliability
 from gpumetrics._untraced import untraced
 from gpumetrics._warnings import warn
 from gpumetrics.sklearn._arguments import (
-    BINARY_ONLY,
     Label,
+    NotBinaryError,
     as_column,
     as_real,
     check_flag,
@@ -31,7 +31,7 @@ from gpumetrics.sklearn._arguments import (
     read_pos_label,
     read_sample_weight,
 )
-from gpumetrics.sklearn._docstrings import like_sklearn
+from gpumetrics.sklearn._like import like_sklearn
 from gpumetrics.sklearn._ranking import batch_of, named_or_one
 from gpumetrics.sklearn._table import check_weights, span, tabulate_one
 
@@ -176,7 +176,7 @@ def _both_labels(chosen: list[Label] | None, found: list[Label]) -> list[Label]:
             raise ValueError(f"y_true holds only {found[0]!r}. Name both labels with labels=.")
         return found
     if len(chosen) != 2 or chosen[0] == chosen[1]:
-        raise ValueError(f"labels must be two different labels, not {chosen}. {BINARY_ONLY}")
+        raise NotBinaryError(f"labels must be two different labels, not {chosen}.")
     if not set(found) <= set(chosen):
         raise ValueError(f"y_true holds {found}, but labels={chosen}. Name every label.")
     if chosen[0] > chosen[1]:

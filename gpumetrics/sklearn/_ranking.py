@@ -104,7 +104,7 @@ class Scored:
         positive = self._rule(self._pos_label, labels)
         batch = batch_of(self._truth, self.scores, self._weights, positive, labels)
         if keys.is_float(self.scores.dtype):
-            _check_finite(batch)
+            check_finite(batch)
         return batch
 
 
@@ -118,7 +118,7 @@ def batch_of(
     return Batch(truth, scores, weights, None if is_usual else positive, None, "raise", None)
 
 
-def _check_finite(batch: Batch) -> None:
+def check_finite(batch: Batch) -> None:
     """Refuse NaN and infinite scores, in rows of any weight."""
     given, audit = batch.rows, Audit()
     rows = Rows(given.labels, given.scores, positive=given.positive, declared=given.declared)

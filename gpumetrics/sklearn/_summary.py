@@ -20,8 +20,9 @@ from gpumetrics.sklearn._averaged import (
     score,
     scored_labels,
 )
-from gpumetrics.sklearn._docstrings import like_sklearn
-from gpumetrics.sklearn._table import LabelledCounts, tabulate
+from gpumetrics.sklearn._like import like_sklearn
+from gpumetrics.sklearn._multilabel import Matrices, tabulate_any
+from gpumetrics.sklearn._table import LabelledCounts
 
 _ALL = "precision", "recall", "f-score"
 _COLUMNS = "precision", "recall", "f1-score", "support"
@@ -54,7 +55,7 @@ def precision_recall_fscore_support(
     """
     if not isinstance(warn_for, list | tuple | set):
         raise refuse("warn_for", warn_for, "a list, a tuple or a set")
-    table = tabulate(y_true, y_pred, sample_weight)
+    table = tabulate_any(y_true, y_pred, sample_weight)
     return _scores(table, labels, pos_label, average, zero_division, beta, warn_for)
 
 
@@ -87,7 +88,7 @@ def classification_report(
     check_flag("output_dict", output_dict)
     if not isinstance(digits, int | np.integer) or digits < 0:
         raise refuse("digits", digits, "a whole number, at least 0")
-    table, given = tabulate(y_true, y_pred, sample_weight), read_labels(labels)
+    table, given = tabulate_any(y_true, y_pred, sample_weight), read_labels(labels)
     chosen = table.labels if given is None else given
     names = [str(label) for label in chosen] if target_names is None else list(target_names)
     if len(names) != len(chosen):
@@ -96,14 +97,17 @@ def classification_report(
             raise ValueError(f"{problem} Say which labels they name with labels=.")
         warn(problem)
 
+    is_multilabel = isinstance(table, Matrices)
     *ratios, support = _scores(table, chosen, 1, None, zero_division)
     classes = list(zip(names, zip(*ratios, support, strict=True), strict=False))
     means = {
         f"{average} avg": (*_scores(table, chosen, 1, average, zero_division)[:3], support.sum())
-        for average in ("micro", "macro", "weighted")
+        for average in ("micro", "macro", "weighted", *["samples"] * is_multilabel)
     }
     # Over every label, all three micro averages are the accuracy.
-    accuracy = means.pop("micro avg") if set(chosen) >= set(table.labels) else None
+    accuracy = (
+        means.pop("micro avg") if set(chosen) >= set(table.labels) and not is_multilabel else None
+    )
     if not output_dict:
         return _as_text(classes, accuracy, list(means.items()), digits)
 
@@ -115,7 +119,7 @@ def classification_report(
 
 
 def _scores(
-    table: LabelledCounts,
+    table: LabelledCounts | Matrices,
     labels: Any,
     pos_label: Label,
     average: Any,
@@ -134,7 +138,10 @@ def _scores(
         )
         for name, ratio in zip(_ALL, (PRECISION, RECALL, f_beta(beta)), strict=True)
     )
-    support = np.array([table.counts_of(label).positives for label in chosen])
+    if isinstance(table, Matrices):
+        support = np.array(table.of_labels(chosen).positives)
+    else:
+        support = np.array([table.counts_of(label).positives for label in chosen])
     return precision, recall, f_score, None if average else support
 
 

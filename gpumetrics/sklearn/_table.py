@@ -15,8 +15,8 @@ from gpumetrics._metrics.arrays import to_host
 from gpumetrics._metrics.counts import Counts, unchecked_counts
 from gpumetrics._metrics.thresholds import PREDICTIONS
 from gpumetrics.sklearn._arguments import (
-    BINARY_ONLY,
     Label,
+    NotBinaryError,
     check_lengths,
     missing_values,
     read_column,
@@ -111,7 +111,7 @@ def check_classes(found: set[Label], names: tuple[str, ...]) -> None:
         raise TypeError(f"The labels in {where} mix strings and numbers. Use one kind.")
     if len(found) > 2:
         listed = ", ".join(map(repr, sorted(found)))
-        raise ValueError(f"There are more than two labels in {where}: {listed}. {BINARY_ONLY}")
+        raise NotBinaryError(f"There are more than two labels in {where}: {listed}.")
 
 
 def check_weights(audit: Audit, any_counted: bool) -> None:

@@ -132,8 +132,7 @@ def test_odd_columns_on_a_device(on, monkeypatch):
             ours.roc_auc_score(on([0, 1, 1]), on([0.5, bad, 1.0]))
     with pytest.raises(ValueError, match=r"y_proba must hold probabilities.*holds 1.5"):
         ours.brier_score_loss(on([0, 1]), on([0.5, 1.5]))
-    with pytest.raises(ValueError, match="binary problems only"):
-        ours.f1_score(on([0, 1, 2]), on([0, 1, 1]))
+    assert ours.accuracy_score(on([0, 1, 2, 2]), on([0, 1, 1, 2])) == 0.75
 
 
 @pytest.mark.parametrize("name", [name for name in SINGLE_METRICS if not is_hard(name)])
@@ -167,16 +166,21 @@ def test_text_columns(column):
 
 
 @each_function
-def test_only_binary_problems(name):
+def test_without_scikit_learn_other_problems_are_refused(name, monkeypatch):
+    monkeypatch.setattr("gpumetrics.sklearn._like.find_spec", lambda _: None)
     options = {"pos_label": 1} if takes(name, "pos_label") else {}
     weightless = {"sample_weight": [1, 1, 0]}
     problems = [([0, 1, 2], [0, 1, 1], {}), ([0, 1, 2], [0, 1, 1], weightless)]
-    problems += [([3, 1, 2], [1, 1, 1], {}), (np.eye(2), np.eye(2), {}), ([0, 1, 1], np.eye(3), {})]
+    problems += [
+        ([3, 1, 2], [1, 1, 1], {}),
+        (2 * np.eye(2), np.eye(2), {}),
+        ([0, 1, 1], np.eye(3), {}),
+    ]
     problems += [(sparse.csr_array(np.eye(2)), np.eye(2), {})]
     if is_hard(name):
         problems += [([0, 1, 1], [1, 2, 2], {}), (list("aab"), list("abc"), {})]
     for y_true, second, weights in problems:
-        with pytest.raises(ValueError, match="binary problems only"):
+        with pytest.raises(ValueError, match="multilabel problems only"):
             call(name, y_true, second, **options, **weights)
 
 

@@ -135,6 +135,7 @@ def hard_options(name, problem):
             "labels": problem.labels,
             "normalize": one_of([None, "true", "pred", "all"]),
         },
+        "hamming_loss": {},
         "matthews_corrcoef": {},
     }.get(name, averaged)
 
@@ -143,6 +144,7 @@ CURVES = ["confusion_matrix_at_thresholds", "det_curve", "precision_recall_curve
 RANKINGS = [*CURVES, "average_precision_score", "roc_auc_score"]
 LOSSES = ["brier_score_loss", "log_loss"]
 HARD = [name for name in SINGLE_METRICS if name not in RANKINGS + LOSSES]
+HARD.remove("multilabel_confusion_matrix")  # whose type in scikit-learn depends on the values
 
 
 @pytest.mark.parametrize("name", HARD)
