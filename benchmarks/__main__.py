@@ -17,7 +17,7 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import cases, chart, gpu, grid, overheads, scaling
+from benchmarks import cases, chart, gpu, grid, overheads, scaling, steps
 from benchmarks.contenders import BASELINE, OURS
 from benchmarks.measure import measure
 
@@ -37,6 +37,10 @@ def main():
     if options.cases == "scaling":
         print(report["machine"], "", *map(table_row, scaling.table(options.scale)), sep="\n")
         return 0
+    if options.cases == "steps":
+        print(report["machine"], end="\n\n")
+        steps.report(options.device, options.scale, options.seconds, options.only)
+        return 0
     for name, run in work(options):
         if re.search(options.only, name, re.IGNORECASE):
             print(f"timing {name}", file=sys.stderr, flush=True)
@@ -50,6 +54,13 @@ def main():
     if options.chart:
         chart.draw(report["results"], options.chart)
     print_report(report, on_gpu)
+    if on_gpu and torch.cuda.is_available():
+        steps.report(
+            "cuda",
+            options.scale,
+            options.seconds,
+            options.only or r"(BinaryF1Score|labelAUROC)\(\)",
+        )
     return 0 if passed and not any(result["wrong"] for result in report["results"]) else 1
 
 
@@ -71,7 +82,7 @@ def parse_options():
     add("--device", choices=["cpu", "cuda"], default="cuda" if torch.cuda.is_available() else "cpu")
     add(
         "--cases",
-        choices=["cpu", "cuda", "grid", "drop-in", "command", "scaling"],
+        choices=["cpu", "cuda", "steps", "grid", "drop-in", "command", "scaling"],
         help="by default the device's; the last four run on the CPU",
     )
     add("--only", default="", help="run the cases whose names match this pattern")

@@ -32,7 +32,7 @@ INTRODUCTION = """\
 # Reference
 
 `python docs/make_reference.py` writes this page from the docstrings, which `help()` shows too.
-The ratios of `Counts` are in [their own table](metrics.md#counts), and the classes of
+The ratios of `Counts` are in [their own table](metrics.md#counts), and the names in
 `gpumetrics.torchmetrics` have [torchmetrics' own parameters](migrating.md).
 """
 

@@ -11,26 +11,25 @@ import torch
 from gpumetrics._metrics import areas
 from gpumetrics._metrics.arrays import Array
 from gpumetrics._metrics.averages import mean
-from gpumetrics._metrics.calibration import Reliability, read_edges
-from gpumetrics._metrics.counts import Counts
+from gpumetrics._metrics.calibration import read_edges, reliability
+from gpumetrics._metrics.counts import Counts, cells_of, unchecked_counts
 from gpumetrics._metrics.stored_curve import StoredCurve
 from gpumetrics._warnings import warn
-from gpumetrics.torchmetrics._metric import Reader
-from gpumetrics.torchmetrics._recording import KeptRows, Reading, ScoreArray
+from gpumetrics.torchmetrics._batches import checked
+from gpumetrics.torchmetrics._kept import KeptRows
+from gpumetrics.torchmetrics._metric import Reader, ScoreArray
+
+Reading: TypeAlias = Any
+"""`KeptRows`, or `Counts` whose axes are the thresholds and any labels."""
 
 
 class Exact:
-    def __init__(self, rows: KeptRows, label: int, normalises: bool) -> None:
-        self._rows, self._label, self._normalises = rows, label, normalises
-        self.ranked = self.ranked_for_roc = rows.ranked[label]
+    def __init__(self, rows: KeptRows, label: int, are_logits: bool) -> None:
+        self._rows, self._label, self._are_logits = rows, label, are_logits
 
     @property
     def curve(self) -> StoredCurve:
         return self._rows.curves[self._label]
-
-    @property
-    def are_logits(self) -> bool:
-        return self._normalises and self._rows.are_logits
 
     @cached_property
     def counts(self) -> Counts:
@@ -40,7 +39,7 @@ class Exact:
     @cached_property
     def thresholds(self) -> Array:
         scores = self.curve.to_numpy().thresholds
-        return torch.tensor(scores, device="cpu").sigmoid().numpy() if self.are_logits else scores
+        return torch.tensor(scores, device="cpu").sigmoid().numpy() if self._are_logits else scores
 
     def from_origin(self) -> tuple[Counts, Array]:
         curve = self.curve.to_numpy()
@@ -60,17 +59,7 @@ class Binned:
     def curve(self) -> StoredCurve:
         """From the origin, through those points that flag any rows."""
         counts = self.counts[self.counts.predicted_positives > 0]
-        return self._curve(np.insert(counts.tp, 0, 0), np.insert(counts.fp, 0, 0))
-
-    @property
-    def ranked(self) -> StoredCurve:
-        return self.curve
-
-    @property
-    def ranked_for_roc(self) -> StoredCurve:
-        return self._curve(self.counts.tp, self.counts.fp)
-
-    def _curve(self, tp: Array, fp: Array) -> StoredCurve:
+        tp, fp = np.insert(counts.tp, 0, 0), np.insert(counts.fp, 0, 0)
         totals = areas.Totals(self.counts[0].positives, self.counts[0].negatives)
         return StoredCurve(np.zeros(len(tp) - 1), tp, fp, totals=totals)
 
@@ -81,25 +70,12 @@ PointsReader: TypeAlias = Callable[[Points, Any], Any]
 
 def _each_label(reading: Reading, metric: Any) -> list[Points]:
     if isinstance(reading, KeptRows):
-        return [Exact(reading, label, _normalises(metric)) for label in range(reading.labels or 1)]
-    counts = _binned_counts(reading, metric)
+        are_logits = reading.are_logits()
+        return [Exact(reading, label, are_logits) for label in range(len(reading.ranked))]
     thresholds = metric.thresholds.numpy(force=True)
-    return [Binned(one, thresholds) for one in (counts if len(counts.shape) > 1 else [counts])]
-
-
-def _pooled(reading: Reading, metric: Any) -> Points:
-    if not isinstance(reading, KeptRows):
-        first, *others = _binned_counts(reading, metric)
-        return Binned(sum(others, first), metric.thresholds.numpy(force=True))
-    return Exact(reading.pooled, 0, normalises=False)
-
-
-def _normalises(metric: Any) -> bool:
-    return getattr(metric, "normalization", "sigmoid") is not None
-
-
-def _binned_counts(reading: Reading, metric: Any) -> Counts:
-    return reading.counts if _normalises(metric) else reading.as_probabilities
+    if len(reading.shape) == 1:
+        return [Binned(reading, thresholds)]
+    return [Binned(reading[:, label], thresholds) for label in range(reading.shape[1])]
 
 
 def for_each_label(read: PointsReader) -> Reader:
@@ -119,33 +95,47 @@ def for_each_label(read: PointsReader) -> Reader:
     return read_all
 
 
-def averaged(read: PointsReader) -> Reader:
-    def read_all(reading: Reading, metric: Any) -> Any:
-        average = getattr(metric, "average", None) if hasattr(metric, "num_labels") else None
-        if average == "micro":
-            return read(_pooled(reading, metric), metric)
-        values = for_each_label(read)(reading, metric)
+def averaged(area_for: Callable[[Any], areas.Area], name: str) -> Reader:
+    def read(reading: Reading, metric: Any) -> Any:
+        area, is_exact = area_for(metric), isinstance(reading, KeptRows)
+        average = metric.average if "num_labels" in vars(metric) else None
+        if average == "micro" and is_exact:
+            reading = reading.pooled
+        elif average == "micro":
+            reading = unchecked_counts(*np.sum(cells_of(reading), axis=-1))
+        values = reading.areas(area) if is_exact else _binned_areas(reading, area)
+        defined = _or_zero(values, name)
         if average not in ("macro", "weighted"):
-            return values
-        positives = [points.ranked.totals.positives for points in _each_label(reading, metric)]
-        return np.nan_to_num(mean(values, 1 if average == "macro" else positives, None))
+            return defined
+        if average == "macro" and (defined is values or not is_exact):
+            return defined.sum() / len(defined)
+        totals = reading.totals if is_exact else reading[0]
+        # A label whose rows are all ignored is left out of the mean.
+        weights = totals.total > 0 if average == "macro" else totals.positives
+        return np.nan_to_num(mean(defined, weights, None))
 
-    return read_all
+    return read
+
+
+def _binned_areas(counts: Counts, area: areas.Area) -> Any:
+    """torchmetrics joins the points as they are, without the curve's two ends."""
+    tp, fp, first = counts.tp[::-1], counts.fp[::-1], counts[0]
+    if isinstance(area, areas.PartialRocArea):
+        totals = areas.Totals(first.positives, first.negatives)
+        return StoredCurve(np.zeros(len(tp) - 1), tp, fp, totals=totals).area(area)
+    with np.errstate(invalid="ignore"):
+        if area is areas.ROC:
+            pairs = ((fp[1:] - fp[:-1]) * (tp[1:] + tp[:-1].astype(float))).sum(axis=0)
+            return pairs / (2.0 * first.positives * first.negatives)
+        gains = np.diff(tp, axis=0, prepend=0)
+        return (gains * (tp / np.maximum(tp + fp, 1))).sum(axis=0) / first.positives
 
 
 def _or_zero(values: Any, what: str) -> Any:
-    if np.isnan(values).any():
-        warn(f"{what} is undefined, since target lacks positives or negatives. It is set to 0.")
+    if not (math.isnan(values) if type(values) is float else np.isnan(values).any()):
+        return values
+    warn(f"{what} is undefined, since target lacks positives or negatives. It is set to 0.")
     return np.nan_to_num(values)
-
-
-def roc_auc(points: Points, metric: Any) -> float:
-    max_fpr = getattr(metric, "max_fpr", None)
-    return _or_zero(points.ranked_for_roc.area(areas.roc_area(max_fpr)), "AUROC")
-
-
-def average_precision(points: Points, metric: Any) -> float:
-    return _or_zero(points.ranked.area(areas.PRECISION), "Average precision")
 
 
 def eer(points: Points, metric: Any) -> float:
@@ -207,17 +197,17 @@ def _threshold(value: float, points: Points) -> Array:
 
 
 def calibration_error(reading: KeptRows, metric: Any) -> float:
-    """As in torchmetrics, a probability of exactly 1 has a bin of its own."""
-    edges = read_edges(metric.n_bins)
-    binning = Reliability((*edges, 1.0), False, 0.0)
+    if reading.is_empty:
+        return 0.0
+    binning = reliability(read_edges(metric.n_bins), reading.are_logits(), 0.0)
+    sums = checked(reading.backend.count, reading.rows, binning)
     try:
-        table = binning.calibration(reading.segments.tables(binning), weighted=True)
-    except ValueError:  # some lie outside [0, 1]
-        binning = Reliability(edges, True, 0.0)
-        table = binning.calibration(reading.segments.tables(binning), weighted=True)
+        table = binning.calibration(sums, weighted=True)
+    except ValueError:  # some have overshot
+        return calibration_error(reading.clipped(), metric)
     filled = table.count > 0
     gaps, counts = abs(table.predicted - table.observed)[filled], table.count[filled]
     if metric.norm == "max" or not len(gaps):
         return gaps.max(initial=0)
     power = {"l1": 1, "l2": 2}[metric.norm]
-    return np.average(gaps**power, weights=counts) ** (1 / power)
+    return (gaps**power @ counts / counts.sum()) ** (1 / power)

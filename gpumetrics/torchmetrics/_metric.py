@@ -1,261 +1,206 @@
-"""The one adapter from a meter to a `torchmetrics.Metric`."""
+"""What our classes put in place of torchmetrics' own work on rows. All else is inherited."""
 
-import hashlib
-import inspect
 from collections.abc import Callable
-from copy import deepcopy
-from dataclasses import replace
+from functools import partial, reduce, wraps
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 import torch
-import torchmetrics
-from torchmetrics import classification
-from torchmetrics.utilities.exceptions import TorchMetricsUserError
+from torchmetrics import Metric
+from torchmetrics.utilities.distributed import gather_all_tensors
 
+from gpumetrics._collectives import Collectives
 from gpumetrics._untraced import untraced
-from gpumetrics.torchmetrics._recording import Reading, Recording, ScoreArray, Tallies
-from gpumetrics.torchmetrics._sharing import Position, Shared
+from gpumetrics.torchmetrics import _counted as counted
+from gpumetrics.torchmetrics import _kept as kept
+from gpumetrics.torchmetrics import _migration as migration
 
-Reader: TypeAlias = Callable[[Reading, Any], Any]
-"""From what was recorded, and the metric with its options, to numbers and NumPy arrays."""
+Reader: TypeAlias = Callable[[Any, Any], Any]
+"""From `Counts` or `KeptRows`, and the metric with its options, to numbers and NumPy arrays."""
 
-_PACKAGE = "gpumetrics.torchmetrics"
-_OPTIONS_OF_ALL = (
-    "dist_sync_on_step",
-    "process_group",
-    "distributed_available_fn",
-    "sync_on_compute",
-    "compute_with_cache",
-)
-_CONSTANTS = "higher_is_better", "plot_lower_bound", "plot_upper_bound", "plot_legend_name", "plot"
-_SAVED = "meters"
+_OUR_STATES = "shift", "audit", "scores"
+_CACHES = "_packed", "_read"
+_BOOKKEEPING = "_computed", "_update_count"
+_CPU = torch.device("cpu")
 
 
-class MeterMetric(torchmetrics.Metric):  # type: ignore[misc]
-    is_differentiable = False
-    full_state_update = False
+class ScoreArray(np.ndarray):
+    """Marks a result as scores, which keep their precision so that they flag the same rows."""
+
+
+class Accelerated(Metric):  # type: ignore[misc]
+    """It comes before one of torchmetrics' classes among the bases."""
+
     _original: ClassVar[type]
     _reader: ClassVar[Reader]
-    _is_synced: bool
 
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        # The original checks the arguments, and has them as attributes.
-        self._configure(self._original(*arguments, **options))
+    def __init_subclass__(cls) -> None:
+        """Give each of our classes a constructor with its original's signature."""
+        super().__init_subclass__()
+        if original := vars(cls).get("_original"):
 
-    def _configure(self, original: Any) -> None:
-        super().__init__(**{name: getattr(original, name) for name in _OPTIONS_OF_ALL})
-        for name, value in vars(original).items():
-            if name[0] != "_" and not hasattr(self, name) and name not in original.metric_state:
-                setattr(self, name, value)
-        recording = _recording_for(original)
-        if recording.thresholds and not recording.is_strict:
-            self.thresholds = original.thresholds
-        # A collection groups metrics whose states have the same name. A subclass that has an update
-        # of its own may change the batch.
-        is_plain = type(self).update is MeterMetric.update
-        digest = hashlib.sha256(repr((recording, is_plain or id(self))).encode()).hexdigest()
-        self._state_name = f"meters_{digest[:16]}"
-        self.add_state(self._state_name, [])
-        self._position = Position(Shared(recording))
+            @wraps(original.__init__)
+            def initialise(self: Accelerated, *arguments: Any, **options: Any) -> None:
+                original.__init__(self, *arguments, **options)
+                self._add_our_states()
 
-    @property
-    def _position(self) -> Position:
-        return self.__dict__[self._state_name]
-
-    @_position.setter
-    def _position(self, position: Position) -> None:
-        self.__dict__[self._state_name] = position
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        """A module's own is slow, and a collection sets these on each metric at each step."""
-        if type(value) is Position or name in ("_computed", "_update_count"):
-            object.__setattr__(self, name, value)
-        else:
-            super().__setattr__(name, value)
+            cls.__init__ = initialise  # type: ignore[method-assign, assignment]
 
     @untraced
     def update(self, preds: Any, target: Any) -> None:
         """Take in a batch, without waiting for its GPU. Bad values make `compute` raise."""
-        self._position = self._position.after(preds, target)
+        (counted if "audit" in self._defaults else kept).update(self, preds, target)
 
     @untraced
     def compute(self) -> Any:
-        return self._result(self._position.read())
+        reading = (counted if "audit" in self._defaults else kept).read(self)
+        return self._result(reading, self.device)
 
+    @torch.jit.unused  # type: ignore[untyped-decorator]
     @untraced
     def forward(self, *arguments: Any, **options: Any) -> Any:
-        """Take in a batch, and return the metric of that batch alone."""
-        if (
-            type(self).update is not MeterMetric.update
-            or type(self).compute is not MeterMetric.compute
-        ):
-            return self._forward_through_subclass(arguments, options)
-        self.update(*arguments, **options)
-        batch = self._position.of_last_batch(*arguments, **options)
-        if self.dist_sync_on_step and self.distributed_available_fn():
-            batch = batch.over_ranks(self.process_group, self.device.index)
-        reading = batch.read()
-        # Rereading every sample at each step would take quadratic time.
-        if isinstance(reading, Tallies) and not batch.shared.recording.is_samplewise:
-            reading = replace(
-                reading, are_logits=reading.are_logits or self._position.read().are_logits
-            )
-        self._forward_cache = self._result(reading)
-        return self._forward_cache
-
-    def _forward_through_subclass(self, arguments: Any, options: Any) -> Any:
-        self.update(*arguments, **options)
-        position = self._position
+        """Take in a batch, and return its own metric. One that is refused leaves no trace."""
+        states, kind = self.__dict__, type(self)
+        is_plain = kind.update is Accelerated.update and kind.compute is Accelerated.compute
+        if is_plain and not (states["dist_sync_on_step"] or states["_is_synced"]):
+            result = self._of_batch(states["_device"], True, *arguments, **options)
+            count = states["_update_count"] + 1
+            states.update(_forward_cache=result, _computed=None, _update_count=count)
+            if states["compute_on_cpu"]:
+                self._move_list_states_to_cpu()
+            return result
+        before = states | {
+            name: state.clone() if isinstance(state := states[name], torch.Tensor) else list(state)
+            for name in self._defaults
+        }
         try:
-            self._position = Position(Shared(position.shared.recording))
-            type(self).update(self, *arguments, **options)
-            self._forward_cache = type(self).compute(self)
-        finally:
-            self._position = position
-        return self._forward_cache
+            return super().forward(*arguments, **options)
+        except BaseException:
+            states.update(before)
+            raise
 
-    def _result(self, reading: Reading) -> Any:
-        return _as_tensors(type(self)._reader(reading, self), self.device, self.dtype)
+    def __setattr__(self, name: str, value: Any) -> None:
+        """A module's own is slow, and a collection sets these on each metric at each step."""
+        states = self.__dict__
+        if name in states and (name in _BOOKKEEPING or name in states.get("_defaults", ())):
+            states[name] = value
+        else:
+            super().__setattr__(name, value)
 
     def reset(self) -> None:
-        empty = self._position.after_reset()
-        self.__dict__[self._state_name] = []  # which the base class clears
+        states = self.__dict__
+        for name in _CACHES:
+            states.pop(name, None)
+        # States follow a batch to its GPU, and now return to the metric's own device.
+        states.update({k: v for k, v in self._defaults.items() if isinstance(v, torch.Tensor)})
         super().reset()
-        self._position = empty
+
+    def _of_batch(self, device: Any, keeps: bool, preds: Any, target: Any) -> Any:
+        if "audit" in self._defaults:
+            return self._result(counted.of_batch(self, preds, target, keeps), device)
+        return kept.of_batch(self, preds, target, partial(self._result, device=device), keeps)
+
+    def _result(self, reading: Any, device: Any) -> Any:
+        dtype = np.float64 if self.__dict__["_dtype"] is torch.float64 else np.float32
+        return _as_tensors(type(self)._reader(reading, self), device, dtype)
+
+    def _add_our_states(self) -> None:
+        if not self._defaults.keys() & _OUR_STATES:
+            is_counted = self._defaults.keys() & counted.CELLS
+            (counted if is_counted else kept).add_states(self)
+            if is_counted and "threshold" not in self.__dict__ and not self.thresholds.is_meta:
+                counted.binned_cuts(self)
+
+    def _wrap_compute(self, compute: Any) -> Any:
+        """Any `compute`, a subclass's too, sees counts that are checked and judged together."""
+
+        @wraps(compute)
+        def of_settled_states(*arguments: Any, **options: Any) -> Any:
+            states = self.__dict__
+            settled = counted.settled(self) if "audit" in self._defaults else {}
+            before = {name: states[name] for name in settled}
+            states.update(settled)
+            try:
+                return compute(*arguments, **options)
+            finally:
+                states.update(before)
+
+        return super()._wrap_compute(of_settled_states)
+
+    def _reduce_states(self, incoming_state: dict[str, Any]) -> None:
+        """torchmetrics' own metrics lack our states."""
+        ours = {name: self._defaults[name] for name in self._defaults.keys() & _OUR_STATES}
+        super()._reduce_states(ours | incoming_state)
 
     def merge_state(self, incoming_state: Any) -> None:
-        state = getattr(incoming_state, "metric_state", incoming_state)
-        other, recording = state.get(self._state_name), self._position.shared.recording
-        if other is None:
-            raise ValueError("Only a gpumetrics metric with the same options can be merged.")
-        meters, others = deepcopy(self._position.meters()), deepcopy(other.meters())
-        meters = meters + others if recording.is_samplewise else [meters[0].merge(others[0])]
-        self._position, self._computed = Position.of(recording, meters), None
-        self._update_count += 1
+        is_original = isinstance(incoming_state, self._original)
+        super().merge_state(incoming_state.metric_state if is_original else incoming_state)
+        self.__dict__["_computed"] = None
 
-    def sync(
-        self,
-        dist_sync_fn: Any = None,
-        process_group: Any = None,
-        should_sync: bool = True,
-        distributed_available: Any = None,
-    ) -> None:
-        if self._is_synced and should_sync:
-            raise TorchMetricsUserError("The Metric has already been synced.")
-        if should_sync and (distributed_available or self.distributed_available_fn)():
-            local = self._position
-            self._position = local.over_ranks(
-                process_group or self.process_group, self.device.index
-            )
-            self._cache, self._is_synced = {self._state_name: local}, True  # for `unsync`
+    def _sync_dist(self, dist_sync_fn: Any = gather_all_tensors, process_group: Any = None) -> None:
+        if dist_sync_fn is gather_all_tensors:
+            dist_sync_fn = partial(_gather_alike, self.device)
+        super()._sync_dist(dist_sync_fn, process_group)
 
-    def _apply(self, function: Any, exclude_state: Any = ()) -> Any:
-        """A meter follows its batches, so `to` only says where the results go."""
-        return super()._apply(function, [self._state_name, *exclude_state])
+    def _apply(self, function: Any, *arguments: Any, **options: Any) -> Any:
+        """Casting a model must round neither counts, nor scores, nor thresholds."""
 
-    def state_dict(self, destination: Any = None, prefix: str = "", keep_vars: bool = False) -> Any:
-        saved = super().state_dict(destination=destination, prefix=prefix, keep_vars=keep_vars)
-        if saved.pop(prefix + self._state_name, None) is not None:  # after `persistent(True)`
-            saved[prefix + _SAVED] = [meter.state_dict() for meter in self._position.meters()]
-        return saved
+        @wraps(function)
+        def without_rounding(tensor: Any) -> Any:
+            made = function(tensor)
+            widens = tensor.is_floating_point() and made.dtype is torch.float64
+            is_ours = not isinstance(tensor, torch.nn.Parameter)
+            is_rounded = made.dtype != tensor.dtype and is_ours and not widens
+            return tensor.to(made.device) if is_rounded else made
+
+        known, listed = self.__dict__.get("_listed", (None, ()))
+        is_current = known is not None and known is self.thresholds
+        this = super()._apply(without_rounding, *arguments, **options)
+        if is_current:
+            self.__dict__["_listed"] = this.thresholds, listed
+        return this
 
     def _load_from_state_dict(self, state_dict: Any, prefix: str, *others: Any) -> None:
-        if (saved := state_dict.pop(prefix + _SAVED, None)) is not None:
-            recording = self._position.shared.recording
-            meters = [recording.new_meter() for _ in saved]
-            for meter, state in zip(meters, saved, strict=True):
-                meter.load_state_dict(state)
-            self._position, self._computed = Position.of(recording, meters), None
-            self._update_count += 1
+        states = self.__dict__
+        if prefix + migration.METERS in state_dict:
+            self.reset()
+            migration.load(self, state_dict.pop(prefix + migration.METERS))
+        elif any(prefix + name in state_dict for name in self._defaults):
+            for name in self._defaults.keys() & _OUR_STATES:  # which the checkpoint may lack
+                default = self._defaults[name]
+                states[name] = [] if isinstance(default, list) else default.clone()
+        states["_computed"] = None
         super()._load_from_state_dict(state_dict, prefix, *others)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A clone gets meters of its own."""
-        position = self._position
-        return super().__getstate__() | {self._state_name: (position.shared, position.batches)}
+        state = super().__getstate__()
+        return {name: value for name, value in state.items() if name not in _CACHES}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        name = state["_state_name"]
-        super().__setstate__(state | {name: Position(*state[name])})
+        if migration.is_old(state):
+            migration.unpickle(self, state)
+        else:
+            super().__setstate__(state)
+            self._add_our_states()
 
 
-class MetricCollection(torchmetrics.MetricCollection):  # type: ignore[misc]
-    """torchmetrics' own, except that its metrics share their rows under `forward` too.
-
-    >>> from gpumetrics.torchmetrics import BinaryAUROC, BinaryAveragePrecision
-    >>> metrics = MetricCollection([BinaryAUROC(), BinaryAveragePrecision()])
-    >>> metrics(torch.tensor([0.2, 0.7]), torch.tensor([0, 1]))
-    {'BinaryAUROC': tensor(1.), 'BinaryAveragePrecision': tensor(1.)}
-    """
-
-    __module__ = _PACKAGE
-    update = untraced(torchmetrics.MetricCollection.update)
-    forward = untraced(torchmetrics.MetricCollection.forward)
-
-    def __init__(
-        self, metrics: Any, *more: Any, compute_groups: Any = True, **options: Any
-    ) -> None:
-        super().__init__(metrics, *more, compute_groups=compute_groups, **options)
-        shared: dict[str, Position] = {}
-        for metric in self.values(copy_state=False) if compute_groups is True else ():
-            if isinstance(metric, MeterMetric) and not metric._position.batches:
-                metric._position = shared.setdefault(metric._state_name, metric._position)
+def _gather_alike(device: Any, tensor: Any, group: Any = None) -> list[Any]:
+    """Ranks must agree on a tensor's type and width, which one that had no batch cannot know."""
+    kind = (tensor.dtype, tensor.shape[1:]) if tensor.numel() else None
+    if tensor.ndim and (kinds := [k for k in Collectives(group, device.index).exchange(kind) if k]):
+        dtype = reduce(torch.promote_types, [dtype for dtype, _ in kinds])
+        tensor = tensor.to(dtype).reshape(len(tensor), *kinds[0][1])
+    return gather_all_tensors(tensor, group)
 
 
-def classes_for(name: str, reader: Reader) -> dict[str, type]:
-    """Ours for each of torchmetrics' classes of this name."""
-    classes: dict[str, type] = {}
-    for task in ("Binary", "Multilabel"):
-        if original := getattr(classification, task + name, None):
-            members = {constant: getattr(original, constant) for constant in _CONSTANTS}
-            members |= {"_original": original, "_reader": staticmethod(reader)}
-            classes[task + name] = _like(original, MeterMetric, original.__init__, members)
-
-    def for_task(_: type, *arguments: Any, **options: Any) -> MeterMetric:
-        given = wrapper_signature.bind_partial(None, *arguments, **options).arguments
-        if str(given.get("task")).lower().endswith("multiclass"):
-            raise ValueError(
-                f"gpumetrics has binary and multilabel metrics only. Use torchmetrics.{name}."
-            )
-        original = wrapper(*arguments, **options)
-        metric: MeterMetric = object.__new__(classes[type(original).__name__])
-        metric._configure(original)
-        return metric
-
-    wrapper = getattr(classification, name)
-    wrapper_signature = inspect.signature(wrapper.__new__)
-    return classes | {name: _like(wrapper, object, wrapper.__new__, {"__new__": for_task})}
-
-
-def _like(original: type, base: type, constructor: Any, members: dict[str, Any]) -> type:
-    signature = inspect.signature(constructor)
-    described = {
-        "__module__": _PACKAGE,
-        "__doc__": f"`torchmetrics.classification.{original.__name__}`, computed by gpumetrics.",
-        "__signature__": signature.replace(parameters=list(signature.parameters.values())[1:]),
-    }
-    return type(original.__name__, (base,), members | described)
-
-
-def _recording_for(original: Any) -> Recording:
-    if original.dist_sync_fn or getattr(original, "normalization", None) == "softmax":
-        raise ValueError("gpumetrics takes no dist_sync_fn and no softmax. Leave that option out.")
-    is_strict, binned = hasattr(original, "threshold"), getattr(original, "thresholds", None)
-    return Recording(
-        (original.threshold,) if is_strict else None if binned is None else tuple(binned.tolist()),
-        is_strict,
-        getattr(original, "num_labels", None),
-        original.ignore_index,
-        getattr(original, "multidim_average", None) == "samplewise",
-        "numpy" if original.compute_on_cpu else None,
-    )
-
-
-def _as_tensors(result: Any, device: Any, dtype: Any) -> Any:
+def _as_tensors(result: Any, device: Any, dtype: type) -> Any:
     if isinstance(result, tuple | list):
         return type(result)(_as_tensors(one, device, dtype) for one in result)
-    tensor = torch.from_numpy(np.array(result, order="C"))
-    # Thresholds keep their precision, so that they flag the same rows.
-    keeps_type = not tensor.is_floating_point() or isinstance(result, ScoreArray)
-    return tensor.to(device, None if keeps_type else dtype)
+    if type(result) is float:
+        array: Any = np.array(result, dtype)
+    else:
+        array = np.array(result, order="C")
+        if array.dtype.kind == "f" and not isinstance(result, ScoreArray):
+            array = array.astype(dtype)
+    tensor = torch.from_numpy(array.reshape(()) if array.size == 1 and array.ndim else array)
+    return tensor if device == _CPU else tensor.to(device)

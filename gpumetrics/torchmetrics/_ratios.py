@@ -7,37 +7,37 @@ from typing import Any
 import numpy as np
 
 from gpumetrics._metrics.arrays import Array, Value
-from gpumetrics._metrics.counts import Counts
+from gpumetrics._metrics.averages import mean, weights_for
+from gpumetrics._metrics.counts import Counts, cells_of, unchecked_counts
 from gpumetrics._warnings import warn
 from gpumetrics.torchmetrics._metric import Reader
-from gpumetrics.torchmetrics._recording import Reading
 
 
 def averaged(ratio: Callable[[Counts, Any], Value], undefined: float | None = None) -> Reader:
     """An undefined ratio counts as `zero_division`, or 0, in a mean too."""
 
-    def read(reading: Reading, metric: Any) -> Value:
-        fill = getattr(metric, "zero_division", 0) if undefined is None else undefined
-
-        def defined(counts: Counts) -> Value:
-            values = ratio(counts, metric)
-            return np.where(np.isnan(values), 0 if fill == "warn" else float(fill), values)
-
-        counts, average = reading.counts[..., 0], _average(metric)
-        if average is None:
-            return defined(counts)
-        mean = counts.average(defined, average, axis=-1)
-        return np.nan_to_num(mean) if average == "weighted" and fill == fill else mean
+    def read(counts: Counts, metric: Any) -> Value:
+        fill = vars(metric).get("zero_division", 0) if undefined is None else undefined
+        fill, average = 0.0 if fill == "warn" else float(fill), _average(metric)
+        values: Any = ratio(_pooled(counts) if average == "micro" else counts, metric)
+        if type(values) is float:
+            return fill if math.isnan(values) else values
+        values[np.isnan(values)] = fill
+        if average in (None, "micro"):
+            return values
+        if not math.isnan(fill) and average == "macro":
+            return values.sum(axis=-1) / values.shape[-1]
+        means = mean(values, weights_for(average, counts), -1)
+        return means if math.isnan(fill) else np.nan_to_num(means)
 
     return read
 
 
-hamming_distance = averaged(lambda counts, _: 1 - counts.accuracy, undefined=1)
-
-
-def stat_scores(reading: Reading, metric: Any) -> Array:
-    counts, average = reading.counts[..., 0], _average(metric)
+def stat_scores(counts: Counts, metric: Any) -> Array:
+    average = _average(metric)
     table = np.stack([counts.tp, counts.fp, counts.tn, counts.fn, counts.positives], axis=-1)
+    if "num_labels" not in vars(metric):
+        return table.squeeze()
     if average is None or average == "micro":
         return table.sum(axis=-2) if average else table
     weights = table[..., -1:] if average == "weighted" else np.ones_like(table)
@@ -45,8 +45,7 @@ def stat_scores(reading: Reading, metric: Any) -> Array:
         return (table * weights).sum(axis=-2) / weights.sum(axis=-2)
 
 
-def confusion_matrix(reading: Reading, metric: Any) -> Array:
-    counts = reading.counts[..., 0]
+def confusion_matrix(counts: Counts, metric: Any) -> Array:
     matrix = np.stack([counts.tn, counts.fp, counts.fn, counts.tp], -1).reshape(*counts.shape, 2, 2)
     if metric.normalize in (None, "none"):
         return matrix
@@ -57,20 +56,23 @@ def confusion_matrix(reading: Reading, metric: Any) -> Array:
     return matrix / np.maximum(totals, 1)
 
 
-def matthews_corrcoef(reading: Reading, metric: Any) -> float:
-    def correlation(counts: Counts) -> float:
-        if not math.isnan(counts.mcc):
-            return counts.mcc
-        return {1: 1.0, 0: -1.0}.get(counts.accuracy, 0.0)  # the labels hold one class
-
-    return reading.counts.average(correlation, "micro")
+def matthews_corrcoef(counts: Counts, metric: Any) -> float:
+    counts = _pooled(counts) if counts.shape else counts
+    if not math.isnan(counts.mcc):
+        return counts.mcc
+    return {1: 1.0, 0: -1.0}.get(counts.accuracy, 0.0)  # the labels hold one class
 
 
-def cohen_kappa(reading: Reading, metric: Any) -> float:
+def cohen_kappa(counts: Counts, metric: Any) -> float:
     """With two classes, its `weights` change nothing."""
-    return reading.counts[0].kappa
+    return counts.kappa
+
+
+def _pooled(counts: Counts) -> Counts:
+    sums = np.add.reduce(cells_of(counts), axis=-1)
+    return unchecked_counts(*(sums.tolist() if sums.ndim == 1 else sums))
 
 
 def _average(metric: Any) -> Any:
-    average = getattr(metric, "average", None) if hasattr(metric, "num_labels") else None
+    average = vars(metric).get("average") if "num_labels" in vars(metric) else None
     return None if average == "none" else average

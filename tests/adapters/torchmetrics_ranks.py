@@ -9,10 +9,26 @@ import torchmetrics
 import gpumetrics.torchmetrics as ours
 
 
+class Counting(ours.BinaryPrecision):
+    def __init__(self, **options):
+        super().__init__(**options)
+        self.add_state("batches", torch.tensor(0), "sum")
+
+    def update(self, preds, target):
+        super().update(preds, target)
+        self.batches += 1
+
+    def compute(self):
+        return super().compute() + self.batches
+
+
 def make(**options):
     samplewise = ours.BinaryRecall(multidim_average="samplewise", **options)
     kinds = ours.BinaryAUROC, ours.BinaryAveragePrecision, ours.BinaryF1Score, ours.BinaryAccuracy
-    return torchmetrics.MetricCollection([samplewise, *(kind(**options) for kind in kinds)])
+    labels = ours.MultilabelAUROC(9, average="micro", **options)
+    return torchmetrics.MetricCollection(
+        [samplewise, labels, Counting(**options), *(kind(**options) for kind in kinds)]
+    )
 
 
 def batch(seed):
@@ -38,6 +54,8 @@ def main():
     both = [torch.cat(parts) for parts in zip(batch(0), batch(1), strict=True)]
     stepwise = ours.BinaryAUROC(dist_sync_on_step=True)
     torch.testing.assert_close(stepwise(*batch(rank)), ours.BinaryAUROC()(*both))
+    doubled = ours.BinaryStatScores(dist_sync_fn=lambda tensor, group: [tensor, tensor])
+    assert doubled(*batch(1)).mul(2).tolist() == doubled.compute().tolist()
     dist.destroy_process_group()
     print("rank passed")
 

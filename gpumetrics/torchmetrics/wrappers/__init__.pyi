@@ -1,0 +1,5 @@
+from typing import Any
+
+from torchmetrics.wrappers import *
+
+def __getattr__(name: str) -> Any: ...
