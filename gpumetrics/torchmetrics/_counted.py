@@ -3,9 +3,9 @@
 torchmetrics' own states hold what they do in torchmetrics, which judges each batch by itself to be
 probabilities or logits. Two more add up as those do, over batches and ranks:
 
-- `shift` is what the confusion matrix gains if all batches turn out to be logits.
-- `audit` has the rows, those of batches that were logits, the bad predictions and targets, and a
-  mark of the options, so that no collection takes two metrics with other options for one.
+- `logit_shift` is what the confusion matrix gains if all batches turn out to be logits.
+- `row_audit` has the rows, those of batches that were logits, the bad predictions and targets, and
+  a mark of the options, so that no collection takes two metrics with other options for one.
 """
 
 import math
@@ -37,7 +37,7 @@ CELLS: dict[str, Any] = {
     "fn": (..., 1, 0),
     "confmat": ...,
 }
-_STAT_SCORES = "tp", "fp", "tn", "fn", "shift", "audit"
+_STAT_SCORES = "tp", "fp", "tn", "fn", "logit_shift", "row_audit"
 _AUDIT_LENGTH = 5
 # NumPy multiplies larger matrices far sooner as floats, which hold any count of a batch exactly.
 _MOST_AS_INTEGERS = 64
@@ -83,14 +83,14 @@ class Tally(NamedTuple):
 def add_states(metric: Any) -> None:
     zeros = partial(torch.zeros, dtype=torch.int64, device=metric.device)
     if "confmat" in metric._defaults:
-        metric.add_state("shift", zeros(metric.confmat.shape), "sum")
+        metric.add_state("logit_shift", zeros(metric.confmat.shape), "sum")
     elif _is_samplewise(metric):
-        metric.add_state("shift", [], "cat")
+        metric.add_state("logit_shift", [], "cat")
     else:
         labels = getattr(metric, "num_labels", None)
         shape = (labels, 2, 2) if labels else (2, 2)
-        metric.add_state("shift", zeros(shape), "sum")
-    metric.add_state("audit", zeros(_AUDIT_LENGTH), "sum")
+        metric.add_state("logit_shift", zeros(shape), "sum")
+    metric.add_state("row_audit", zeros(_AUDIT_LENGTH), "sum")
 
 
 def update(metric: Any, preds: Any, target: Any) -> None:
@@ -120,7 +120,7 @@ def update(metric: Any, preds: Any, target: Any) -> None:
 def of_batch(metric: Any, preds: Any, target: Any, keeps: bool) -> Counts:
     """A batch's own counts. With `keeps`, they are added to the states, unless it is refused."""
     preds, _, backend, rows, bins = _arranged(metric, preds, target)
-    before = metric.audit
+    before = metric.row_audit
     if before.is_cuda:  # the wait for the counts serves for this too
         before = before.to("cpu", non_blocking=backend.device == before.get_device())
     audit = Audit()
@@ -168,11 +168,11 @@ def _samples(state: Any) -> Any:
 @untraced
 def settled(metric: Any) -> dict[str, Any]:
     """The states that change when all batches are judged together. Raises if any was bad."""
-    rows, outside, bad_preds, bad_target, _ = metric.audit.tolist()
+    rows, outside, bad_preds, bad_target, _ = metric.row_audit.tolist()
     batches.refuse(bad_preds, bad_target)
     if outside == rows or not batches.are_logits(outside, rows):
         return {}
-    shift, states = dim_zero_cat(metric.shift), {}
+    shift, states = dim_zero_cat(metric.logit_shift), {}
     for name in CELLS.keys() & metric._defaults.keys():
         state, more = dim_zero_cat(getattr(metric, name)).clone(), shift[CELLS[name]].reshape(-1)
         # Samples from a checkpoint of torchmetrics' own have no shift, and come first.
@@ -186,9 +186,9 @@ def add(metric: Any, tally: Tally, beside: Any = None) -> None:
     states = metric.__dict__
     if _is_samplewise(metric):
         for name in _STAT_SCORES[:-1]:
-            more = tally.shift if name == "shift" else tally.matrix[CELLS[name]]
-            states[name].append(_new_tensor(more, metric.audit if beside is None else beside))
-        names, more = ["audit"], tally.audit
+            more = tally.shift if name == "logit_shift" else tally.matrix[CELLS[name]]
+            states[name].append(_new_tensor(more, metric.row_audit if beside is None else beside))
+        names, more = ["row_audit"], tally.audit
     else:
         names, order = _packing(tuple(states["_defaults"]), tally.matrix.shape)
         more = np.concatenate([tally.matrix.ravel(), tally.shift.ravel(), tally.audit])
@@ -201,7 +201,7 @@ def _packing(states: tuple[str, ...], shape: tuple[int, ...]) -> tuple[list[str]
     """Which states a tally adds to, and the order in which they take its numbers."""
     matrix, shift = np.arange(2 * math.prod(shape)).reshape(2, *shape)
     places = {name: matrix[cells] for name, cells in CELLS.items()}
-    places |= {"shift": shift, "audit": 2 * matrix.size + np.arange(_AUDIT_LENGTH)}
+    places |= {"logit_shift": shift, "row_audit": 2 * matrix.size + np.arange(_AUDIT_LENGTH)}
     names = [name for name in states if name in places]
     return names, np.concatenate([places[name].ravel() for name in names])
 

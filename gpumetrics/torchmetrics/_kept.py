@@ -1,7 +1,7 @@
 """The states of a metric that keeps its rows.
 
 torchmetrics' own states hold what they do in torchmetrics, which puts a batch of logits through a
-sigmoid that makes many of them tie. So one more, `scores`, has them as they came.
+sigmoid that makes many of them tie. So one more, `raw_preds`, has them as they came.
 """
 
 import weakref
@@ -95,7 +95,7 @@ _last_read: Callable[[], KeptRows | None] = lambda: None  # noqa: E731
 
 
 def add_states(metric: Any) -> None:
-    metric.add_state("scores", [], "cat")
+    metric.add_state("raw_preds", [], "cat")
 
 
 def update(metric: Any, preds: Any, target: Any) -> None:
@@ -120,7 +120,7 @@ def read(metric: Any) -> KeptRows:
     """Metrics that are computed one after another on equal rows share them, and so their sort."""
     global _last_read
     preds, target = (batches.pieces(getattr(metric, name)) for name in _pairs(metric)[0])
-    scores = batches.pieces(metric.scores)
+    scores = batches.pieces(metric.raw_preds)
     # A subclass, or a checkpoint of torchmetrics' own, may have filled only the usual states.
     if len(scores) != len(preds) or _size(scores[:1]) != _size(preds[:1]):
         scores = preds
@@ -188,7 +188,7 @@ def _keep(metric: Any, preds: Any, target: Any, may_wait: bool) -> None:
     else:
         is_outside = ((scores < batches.LOWEST) | (scores > batches.HIGHEST)).any()
         preds = torch.where(is_outside, scores.sigmoid(), scores)
-    states["scores"].append(scores)
+    states["raw_preds"].append(scores)
     for of_preds, of_target in _pairs(metric):
         states[of_preds].append(preds)
         states[of_target].append(target)

@@ -18,7 +18,7 @@ from gpumetrics.torchmetrics import _migration as migration
 Reader: TypeAlias = Callable[[Any, Any], Any]
 """From `Counts` or `KeptRows`, and the metric with its options, to numbers and NumPy arrays."""
 
-_OUR_STATES = "shift", "audit", "scores"
+_OUR_STATES = "logit_shift", "row_audit", "raw_preds"
 _CACHES = "_packed", "_read"
 _BOOKKEEPING = "_computed", "_update_count"
 _CPU = torch.device("cpu")
@@ -49,11 +49,11 @@ class Accelerated(Metric):  # type: ignore[misc]
     @untraced
     def update(self, preds: Any, target: Any) -> None:
         """Take in a batch, without waiting for its GPU. Bad values make `compute` raise."""
-        (counted if "audit" in self._defaults else kept).update(self, preds, target)
+        (counted if "row_audit" in self._defaults else kept).update(self, preds, target)
 
     @untraced
     def compute(self) -> Any:
-        reading = (counted if "audit" in self._defaults else kept).read(self)
+        reading = (counted if "row_audit" in self._defaults else kept).read(self)
         return self._result(reading, self.device)
 
     @torch.jit.unused  # type: ignore[untyped-decorator]
@@ -96,7 +96,7 @@ class Accelerated(Metric):  # type: ignore[misc]
         super().reset()
 
     def _of_batch(self, device: Any, keeps: bool, preds: Any, target: Any) -> Any:
-        if "audit" in self._defaults:
+        if "row_audit" in self._defaults:
             return self._result(counted.of_batch(self, preds, target, keeps), device)
         return kept.of_batch(self, preds, target, partial(self._result, device=device), keeps)
 
@@ -117,7 +117,7 @@ class Accelerated(Metric):  # type: ignore[misc]
         @wraps(compute)
         def of_settled_states(*arguments: Any, **options: Any) -> Any:
             states = self.__dict__
-            settled = counted.settled(self) if "audit" in self._defaults else {}
+            settled = counted.settled(self) if "row_audit" in self._defaults else {}
             before = {name: states[name] for name in settled}
             states.update(settled)
             try:

@@ -69,11 +69,11 @@ def unpickle(metric: Any, state: dict[str, Any]) -> None:
 def _add_states_of_its_group(metric: Any) -> None:
     """A collection grouped F1 with MCC, say, and goes on handing the states of one to the other."""
     names: dict[str, tuple[Any, str]] = {}
-    if "scores" in metric._defaults and not hasattr(metric, "num_labels"):
+    if "raw_preds" in metric._defaults and not hasattr(metric, "num_labels"):
         names = {name: ([], "cat") for pair in kept.PAIRS for name in pair}
-    elif hasattr(metric, "threshold") and isinstance(metric.shift, torch.Tensor):
+    elif hasattr(metric, "threshold") and isinstance(metric.logit_shift, torch.Tensor):
         for name, cells in counted.CELLS.items():
-            names[name] = torch.atleast_1d(metric.shift[cells]).clone(), "sum"
+            names[name] = torch.atleast_1d(metric.logit_shift[cells]).clone(), "sum"
     for name, (default, reduction) in names.items():
         if name not in metric._defaults:
             metric.add_state(name, default, reduction)
@@ -83,7 +83,7 @@ def load(metric: Any, saved: list[dict[str, Any]]) -> None:
     """Add what some meters held to a metric's states."""
     meters = [Snapshot(*saving.load(state)) for state in saved]
     faults = [any(f) for f in zip(*(batches.faults_in(m.state.audit) for m in meters), strict=True)]
-    is_counted = "audit" in metric._defaults
+    is_counted = "row_audit" in metric._defaults
     if any((settings["meter"] == "CutMeter") != is_counted for settings, _ in meters):
         raise ValueError(f"The checkpoint is not that of a {type(metric).__name__} like this one.")
     if meters:
@@ -108,7 +108,7 @@ def _load_counts(metric: Any, meters: list[Snapshot], faults: list[bool]) -> Non
     # The axes become the two readings, the thresholds, any tasks, the target and the decision.
     both = np.moveaxis(matrices, -2, 0).reshape(2, len(thresholds), *counts.shape[:-1], 2, 2)
     if hasattr(metric, "threshold"):
-        is_nested = labels and isinstance(metric.shift, list)
+        is_nested = labels and isinstance(metric.logit_shift, list)
         both = both.reshape(2, -1, metric.num_labels, 2, 2) if is_nested else both[:, 0]
     matrix = both[int(are_logits and getattr(metric, "normalization", True) is not None)]
     rows = counts.total[..., 0].sum()

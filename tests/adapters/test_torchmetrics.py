@@ -551,7 +551,7 @@ def test_options_and_states_are_the_originals(name):
                 metric.threshold = threshold
             for batch in batches("logits", ignore=ignored):
                 tracker.update(*batch)
-            own = {"shift", "audit", "scores"}
+            own = {"logit_shift", "row_audit", "raw_preds"}
             log.append({k: v for k, v in metric.metric_state.items() if k not in own})
         return log, tracker.compute_all()
 
