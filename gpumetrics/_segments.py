@@ -11,12 +11,12 @@ from functools import cached_property
 
 import numpy as np
 
-from gpumetrics._backends.choice import host_backend
+from gpumetrics._backends.choice import host_backend, rows_on_host
 from gpumetrics._backends.protocol import Rows
 from gpumetrics._inputs.arrays import adopt, on_backend
 from gpumetrics._inputs.rows import Batch
 from gpumetrics._metrics.areas import Area
-from gpumetrics._metrics.arrays import Array, Value, to_host
+from gpumetrics._metrics.arrays import Array, Value
 from gpumetrics._metrics.averages import Average, Axes, check_average, mean, weights_for
 from gpumetrics._metrics.bins import Bins
 from gpumetrics._metrics.counts import Counts
@@ -108,9 +108,7 @@ class Segments:
         batch, host = self.batch, host_backend()
         if batch.backend.device is None:
             return self
-        with batch.backend.scope():
-            groups = batch.rows.groups and host.group(batch.rows.groups.numbers())
-        rows = replace(batch.rows.map(to_host), groups=groups)
+        rows = rows_on_host(batch.backend, batch.rows)
         return self._like(Batch.checked(host, rows, batch.tasks, batch.keys, batch.names))
 
     def _pooled_areas(self, area: Area, axis: Axes) -> Value:

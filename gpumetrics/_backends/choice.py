@@ -1,5 +1,6 @@
 """Which backend evaluates some scores."""
 
+from dataclasses import replace
 from functools import cache
 from typing import Literal, TypeAlias
 
@@ -8,7 +9,8 @@ import numpy as np
 from gpumetrics._backends.cpu.backend import NUMPY
 from gpumetrics._backends.cuda.arrays import CudaArray
 from gpumetrics._backends.cuda.availability import why_unavailable
-from gpumetrics._backends.protocol import Backend, Column
+from gpumetrics._backends.protocol import Backend, Column, Rows
+from gpumetrics._metrics.arrays import to_host
 from gpumetrics._warnings import warn
 
 BackendName: TypeAlias = Literal["numpy", "cupy"] | None
@@ -22,6 +24,13 @@ def check_backend_name(name: BackendName) -> None:
 def host_backend() -> Backend:
     """For work on arrays that are always on the host, such as a saved state."""
     return NUMPY
+
+
+def rows_on_host(backend: Backend, rows: Rows) -> Rows:
+    """A backend's rows, and their groups, for the host's."""
+    with backend.scope():
+        groups = rows.groups and NUMPY.group(rows.groups.numbers())
+    return replace(rows.map(to_host), groups=groups)
 
 
 def choose_backend(scores: Column, name: BackendName) -> Backend:

@@ -400,3 +400,9 @@ counts_from_arrays = Counts._of_arrays
 def cells_of(counts: Counts) -> tuple[Value, Value, Value, Value]:
     """tp, fp, fn and tn."""
     return counts._cells
+
+
+def pooled_counts(counts: Counts) -> Counts:
+    """Host counts, summed along their last axis."""
+    sums = np.add.reduce(cells_of(counts), axis=-1)
+    return unchecked_counts(*(sums.tolist() if sums.ndim == 1 else sums))

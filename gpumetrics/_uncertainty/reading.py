@@ -16,7 +16,7 @@ from gpumetrics._inputs.columns import as_numbers, is_text
 from gpumetrics._inputs.faults import missing_scores_of
 from gpumetrics._inputs.groups import Groups
 from gpumetrics._inputs.missing import find_missing, without
-from gpumetrics._inputs.names import is_named, plain_names, task_names
+from gpumetrics._inputs.names import columns_of, is_named, plain_names, task_names
 from gpumetrics._inputs.rows import Batch, NanPolicy
 from gpumetrics._inputs.shapes import Axis, Layout
 from gpumetrics._metrics.arrays import Array, check_total, on_host
@@ -231,7 +231,7 @@ def named_models(models: Any, axis: int) -> dict[Hashable, Any]:
     if isinstance(models, Mapping):
         named = dict(models)
     elif hasattr(models, "columns"):
-        names = list(getattr(models, "column_names", models.columns))
+        names = columns_of(models)
         named = {name: models[name] for name in names}
         if len(named) < len(names):
             raise ValueError("models has two columns of one name. Rename them.")

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from gpumetrics._metrics.arrays import Value
 from gpumetrics._metrics.averages import mean
-from gpumetrics._metrics.counts import Counts, cells_of, unchecked_counts
+from gpumetrics._metrics.counts import Counts, pooled_counts, unchecked_counts
 from gpumetrics._types import Numbers
 from gpumetrics._untraced import untraced
 from gpumetrics._warnings import warn
@@ -275,7 +275,7 @@ def _score_of_matrix(
 ) -> Value:
     counts = table.of_samples(labels) if average == "samples" else table.of_labels(labels)
     if average == "micro":
-        counts = unchecked_counts(*np.sum(cells_of(counts), axis=1, keepdims=True))
+        counts = pooled_counts(counts[None])
     values: Any = ratio.of(counts)
     if (is_undefined := np.isnan(values)).any():
         values[is_undefined] = _fill_value(zero_division)

@@ -6,17 +6,15 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import torch
 
 from gpumetrics._backends.audit import Audit
 from gpumetrics._backends.choice import choose_backend
-from gpumetrics._backends.protocol import Backend, Column, Rows
+from gpumetrics._backends.protocol import Backend, Rows
 from gpumetrics._inputs.arrays import adopt
 from gpumetrics._metrics.arrays import Result
 
 # A probability may overshoot by rounding. A batch with a score beyond these holds logits.
 LOWEST, HIGHEST = -1e-6, 1 + 1e-6
-_USUAL = {torch.float32, torch.float64, torch.int64, torch.int32, torch.bool}
 
 
 def are_logits(rows_outside: Any, rows: Any) -> Any:
@@ -65,27 +63,17 @@ def by_sample(tensor: Any, labels: int | None) -> Any:
 
 def rows_of(preds: Any, target: Any, ignore_index: int | None, turn: bool) -> tuple[Backend, Rows]:
     """With `turn`, the tasks are the tensors' columns."""
-    rows = Rows(_column(target, "target"), _column(preds, "preds"))
+    rows = Rows(adopt(target, "target")[0], adopt(preds, "preds")[0])
     on_host = type(rows.labels) is type(rows.scores) is np.ndarray
     if ignore_index is not None:
         is_plain = on_host and rows.labels.dtype.kind == "i"
         rows.where = (
-            rows.labels != ignore_index if is_plain else _column(target != ignore_index, "")
+            rows.labels != ignore_index if is_plain else adopt(target != ignore_index, "")[0]
         )
     if turn:
         rows = rows.map(lambda column: column.transpose((1, 0)))
     backend = choose_backend(rows.scores, None)
     return backend, rows if on_host else backend.readable(rows)
-
-
-def _column(tensor: Any, argument: str) -> Column:
-    """A small batch is all overhead, and the usual tensor needs none of `adopt`'s care."""
-    if type(tensor) is torch.Tensor and tensor.dtype in _USUAL and tensor.is_cpu:
-        try:
-            return (tensor.detach() if tensor.requires_grad else tensor).numpy()
-        except (RuntimeError, TypeError):
-            pass
-    return adopt(tensor, argument)[0]
 
 
 def checked(method: Callable[..., Result], rows: Rows, *options: Any) -> Result:

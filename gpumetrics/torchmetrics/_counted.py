@@ -37,7 +37,6 @@ CELLS: dict[str, Any] = {
     "fn": (..., 1, 0),
     "confmat": ...,
 }
-_STAT_SCORES = "tp", "fp", "tn", "fn", "logit_shift", "row_audit"
 _AUDIT_LENGTH = 5
 # NumPy multiplies larger matrices far sooner as floats, which hold any count of a batch exactly.
 _MOST_AS_INTEGERS = 64
@@ -185,8 +184,8 @@ def add(metric: Any, tally: Tally, beside: Any = None) -> None:
     """Make new states, since others may hold the old. A tally on a GPU has a tensor `beside` it."""
     states = metric.__dict__
     if _is_samplewise(metric):
-        for name in _STAT_SCORES[:-1]:
-            more = tally.shift if name == "logit_shift" else tally.matrix[CELLS[name]]
+        cells = {name: tally.matrix[CELLS[name]] for name in ("tp", "fp", "tn", "fn")}
+        for name, more in (cells | {"logit_shift": tally.shift}).items():
             states[name].append(_new_tensor(more, metric.row_audit if beside is None else beside))
         names, more = ["row_audit"], tally.audit
     else:
@@ -215,20 +214,20 @@ def _add_to_all(states: dict[str, Any], names: list[str], more: Array, beside: A
         packed, layout = None, [(slice(*b), s.shape) for b, s in zip(bounds, old, strict=True)]
     home = old[0] if beside is None else beside
     if type(packed) is np.ndarray and beside is None:
-        values = packed = packed + more
+        packed = packed + more
     elif home.is_cpu and not home.is_cuda:
-        values = packed = np.concatenate([s.numpy().ravel() for s in old]).astype(np.int64) + more
+        packed = np.concatenate([state.numpy().ravel() for state in old]).astype(np.int64) + more
     else:
-        values = home.new_empty(len(more), dtype=torch.int64)
-        _add_on_device(values, [packed] if isinstance(packed, torch.Tensor) else old, more)
-        packed = values
-    if type(values) is np.ndarray:
+        parts = [packed] if isinstance(packed, torch.Tensor) else old
+        packed = home.new_empty(len(more), dtype=torch.int64)
+        _add_on_device(packed, parts, more)
+    if type(packed) is np.ndarray:
         views = [
-            torch.from_numpy(values[part] if len(shape) == 1 else values[part].reshape(shape))
+            torch.from_numpy(packed[part] if len(shape) == 1 else packed[part].reshape(shape))
             for part, shape in layout
         ]
     else:
-        views = [values[part].view(shape) for part, shape in layout]
+        views = [packed[part].view(shape) for part, shape in layout]
     states.update(zip(names, views, strict=True), _packed=(packed, views, layout))
 
 

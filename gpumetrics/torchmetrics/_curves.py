@@ -12,7 +12,7 @@ from gpumetrics._metrics import areas
 from gpumetrics._metrics.arrays import Array
 from gpumetrics._metrics.averages import mean
 from gpumetrics._metrics.calibration import read_edges, reliability
-from gpumetrics._metrics.counts import Counts, cells_of, unchecked_counts
+from gpumetrics._metrics.counts import Counts, pooled_counts
 from gpumetrics._metrics.stored_curve import StoredCurve
 from gpumetrics._warnings import warn
 from gpumetrics.torchmetrics._batches import checked
@@ -102,7 +102,7 @@ def averaged(area_for: Callable[[Any], areas.Area], name: str) -> Reader:
         if average == "micro" and is_exact:
             reading = reading.pooled
         elif average == "micro":
-            reading = unchecked_counts(*np.sum(cells_of(reading), axis=-1))
+            reading = pooled_counts(reading)
         values = reading.areas(area) if is_exact else _binned_areas(reading, area)
         defined = _or_zero(values, name)
         if average not in ("macro", "weighted"):

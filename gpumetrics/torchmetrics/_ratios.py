@@ -8,7 +8,7 @@ import numpy as np
 
 from gpumetrics._metrics.arrays import Array, Value
 from gpumetrics._metrics.averages import mean, weights_for
-from gpumetrics._metrics.counts import Counts, cells_of, unchecked_counts
+from gpumetrics._metrics.counts import Counts, pooled_counts
 from gpumetrics._warnings import warn
 from gpumetrics.torchmetrics._metric import Reader
 
@@ -19,7 +19,7 @@ def averaged(ratio: Callable[[Counts, Any], Value], undefined: float | None = No
     def read(counts: Counts, metric: Any) -> Value:
         fill = vars(metric).get("zero_division", 0) if undefined is None else undefined
         fill, average = 0.0 if fill == "warn" else float(fill), _average(metric)
-        values: Any = ratio(_pooled(counts) if average == "micro" else counts, metric)
+        values: Any = ratio(pooled_counts(counts) if average == "micro" else counts, metric)
         if type(values) is float:
             return fill if math.isnan(values) else values
         values[np.isnan(values)] = fill
@@ -57,7 +57,7 @@ def confusion_matrix(counts: Counts, metric: Any) -> Array:
 
 
 def matthews_corrcoef(counts: Counts, metric: Any) -> float:
-    counts = _pooled(counts) if counts.shape else counts
+    counts = pooled_counts(counts) if counts.shape else counts
     if not math.isnan(counts.mcc):
         return counts.mcc
     return {1: 1.0, 0: -1.0}.get(counts.accuracy, 0.0)  # the labels hold one class
@@ -66,11 +66,6 @@ def matthews_corrcoef(counts: Counts, metric: Any) -> float:
 def cohen_kappa(counts: Counts, metric: Any) -> float:
     """With two classes, its `weights` change nothing."""
     return counts.kappa
-
-
-def _pooled(counts: Counts) -> Counts:
-    sums = np.add.reduce(cells_of(counts), axis=-1)
-    return unchecked_counts(*(sums.tolist() if sums.ndim == 1 else sums))
 
 
 def _average(metric: Any) -> Any:

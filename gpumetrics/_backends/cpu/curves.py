@@ -19,7 +19,7 @@ def find_points(is_edge: Array, bounds: Array) -> tuple[Array, Array]:
     if len(bounds) == 2:
         return edges, point_bounds
     # The edge between two segments is both the end of one curve and the origin of the next.
-    reached, is_new = np.empty((point_bounds[-1],), np.int64), np.ones(point_bounds[-1], bool)
+    reached, is_new = np.empty(point_bounds[-1], np.int64), np.ones(point_bounds[-1], bool)
     is_new[point_bounds[1:-1]] = False
     reached[is_new], reached[point_bounds[1:-1]] = edges, bounds[1:-1]
     return reached, point_bounds
@@ -27,7 +27,7 @@ def find_points(is_edge: Array, bounds: Array) -> tuple[Array, Array]:
 
 def edges_between(ordered: Array) -> Array:
     """An `is_edge` for `find_points`, which fills in its two ends."""
-    is_edge = np.empty((len(ordered) + 1,), bool)
+    is_edge = np.empty(len(ordered) + 1, bool)
     np.not_equal(ordered[1:], ordered[:-1], out=is_edge[1:-1])
     return is_edge
 
@@ -36,7 +36,7 @@ def count_points(
     positive: Array, reached: Array, point_bounds: Array, bounds: Array
 ) -> tuple[Array, Array]:
     """tp and fp without weights, from `find_points` and a 1 for each positive row."""
-    gains = np.empty((len(positive) + 1,), np.int64)
+    gains = np.empty(len(positive) + 1, np.int64)
     gains[0], gains[1:] = 0, positive
     sums = gains.cumsum()  # which would keep the GIL if it worked in place or converted
     tp = sums.take(reached, mode="wrap")

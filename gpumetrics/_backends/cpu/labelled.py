@@ -32,7 +32,7 @@ class LabelledWords:
         words = self._words.take(at, mode="wrap")
         reached, point_bounds = find_points(edges_between(words), bounds)
         tp = reached - spread(bounds[:-1], point_bounds)
-        rows = np.empty((len(at) + 1,), np.int64)
+        rows = np.empty(len(at) + 1, np.int64)
         np.add(at, 1, out=rows[1:])
         fp = rows.take(reached, mode="wrap")
         fp -= tp
@@ -77,7 +77,7 @@ class LabelledWords:
     def _changes(self) -> Array:
         """How each word's bits differ from those before. A new segment counts as a new key."""
         words = self._words
-        changes = np.empty((len(words) + 1,), words.dtype)
+        changes = np.empty(len(words) + 1, words.dtype)
         np.bitwise_xor(words[1:], words[:-1], changes[1:-1])
         changes[self._bounds] = 2
         return changes

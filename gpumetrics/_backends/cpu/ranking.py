@@ -112,7 +112,7 @@ def class_weights(positive: Array, weights: Array) -> Array:
 
     A cumulative sum waits on each addition, so a complex one does both classes for one price.
     """
-    both = np.empty((len(weights) + 1,), np.complex128)
+    both = np.empty(len(weights) + 1, np.complex128)
     gains = weights * positive
     both[0], both.real[1:], both.imag[1:] = 0, gains, weights - gains
     return both

@@ -12,6 +12,7 @@ import numpy as np
 
 from gpumetrics._backends import keys
 from gpumetrics._backends.audit import Audit
+from gpumetrics._backends.choice import rows_on_host
 from gpumetrics._backends.cpu.backend import NUMPY
 from gpumetrics._backends.cuda import folds, goals, launch, segments
 from gpumetrics._backends.cuda.accumulator import CupyAccumulator
@@ -82,10 +83,7 @@ class CupyBackend:
         if not rows.segments and (rows.scores.shape[0] > ONE_BLOCK or goal.calls_user_code):
             return self._long_best(rows, goal, midpoint, audit)
         if goal.calls_user_code:  # it needs curves on the host, and rows are less to copy
-            with self.scope():
-                groups = rows.groups and NUMPY.group(rows.groups.numbers())
-            on_cpu = replace(rows.map(to_host), groups=groups)
-            return NUMPY.best_points(on_cpu, goal, midpoint, audit)
+            return NUMPY.best_points(rows_on_host(self, rows), goal, midpoint, audit)
         words = self._read(segments.search, rows, self._context, goal, audit)
         points = goals.decode(words, goal, rows.scores.dtype, rows.cell_dtype, midpoint)
         for index, segment in self._long_segments(rows):
